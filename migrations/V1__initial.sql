@@ -1,0 +1,234 @@
+-- Times are milliseconds since the Unix epoch. Each group of tables belongs to the module named above it.
+
+-- store
+
+CREATE TABLE instance (
+    name  TEXT PRIMARY KEY,
+    value TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- jobs
+
+CREATE TABLE jobs (
+    id         INTEGER PRIMARY KEY,
+    kind       TEXT NOT NULL,
+    key        TEXT NOT NULL,
+    state      TEXT NOT NULL CHECK (state = 'ready' OR state = 'waiting' OR state = 'failed'),
+    run_at     INTEGER NOT NULL, -- for a failed job, when it failed
+    created_at INTEGER NOT NULL,
+    failures   INTEGER NOT NULL DEFAULT 0,
+    error      TEXT,
+    payload    TEXT NOT NULL
+) STRICT;
+CREATE INDEX jobs_by_line ON jobs (kind, key, state);
+CREATE INDEX jobs_due ON jobs (kind, run_at) WHERE state = 'ready';
+CREATE INDEX jobs_failed ON jobs (run_at) WHERE state = 'failed';
+
+-- community
+
+-- Anyone who can be addressed. Records name this id, which is never reused.
+CREATE TABLE identities (
+    id     INTEGER PRIMARY KEY AUTOINCREMENT,
+    kind   TEXT NOT NULL CHECK (kind IN ('member', 'agent')),
+    handle TEXT NOT NULL UNIQUE
+) STRICT;
+
+-- Every handle ever held, so that none passes to someone else.
+CREATE TABLE handles (
+    handle      TEXT PRIMARY KEY,
+    identity_id INTEGER NOT NULL REFERENCES identities
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE members (
+    id             INTEGER PRIMARY KEY REFERENCES identities,
+    uid            TEXT NOT NULL UNIQUE, -- random: what outside systems know the member by
+    name           TEXT NOT NULL,        -- as other members see it
+    name_key       TEXT NOT NULL,        -- without case and accents
+    first_name_key TEXT NOT NULL,
+    language       TEXT,
+    joined_at      INTEGER NOT NULL
+) STRICT;
+CREATE INDEX members_by_name ON members (name_key);
+CREATE INDEX members_by_first_name ON members (first_name_key);
+
+CREATE TABLE accounts (
+    channel   TEXT NOT NULL,
+    address   TEXT NOT NULL,
+    member_id INTEGER NOT NULL REFERENCES members ON DELETE CASCADE,
+    name      TEXT NOT NULL, -- as the channel last gave it
+    username  TEXT,
+    reachable INTEGER NOT NULL DEFAULT 1,
+    PRIMARY KEY (channel, address)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX accounts_by_member ON accounts (member_id);
+
+-- Private to its member.
+CREATE TABLE memories (
+    member_id        INTEGER PRIMARY KEY REFERENCES members ON DELETE CASCADE,
+    profile          TEXT,
+    turns            INTEGER NOT NULL DEFAULT 0,
+    summarized_turns INTEGER NOT NULL DEFAULT 0,
+    offered          TEXT, -- the profile last offered as a card
+    offered_at       INTEGER NOT NULL DEFAULT 0,
+    hidden           INTEGER NOT NULL DEFAULT 0
+) STRICT;
+
+-- Private to its member.
+CREATE TABLE insights (
+    id         INTEGER PRIMARY KEY,
+    member_id  INTEGER NOT NULL REFERENCES members ON DELETE CASCADE,
+    insight    TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    UNIQUE (member_id, insight)
+) STRICT;
+
+-- Public.
+CREATE TABLE cards (
+    member_id    INTEGER PRIMARY KEY REFERENCES members ON DELETE CASCADE,
+    summary      TEXT NOT NULL,
+    interests    TEXT NOT NULL,
+    looking_for  TEXT NOT NULL,
+    typed        INTEGER NOT NULL, -- the member wrote it, so no summary replaces it unasked
+    created_at   INTEGER NOT NULL,
+    published_at INTEGER NOT NULL
+) STRICT;
+CREATE INDEX cards_by_time ON cards (published_at);
+
+-- Text that waits for its owner's tap.
+CREATE TABLE proposals (
+    token      TEXT PRIMARY KEY,
+    member_id  INTEGER NOT NULL REFERENCES members ON DELETE CASCADE,
+    kind       TEXT NOT NULL,
+    subject    TEXT, -- NULL once answered
+    created_at INTEGER NOT NULL
+) STRICT;
+CREATE INDEX proposals_by_member ON proposals (member_id, kind);
+
+-- Kept by triggers, because counting rows takes longer as a community grows.
+CREATE TABLE totals (
+    members INTEGER NOT NULL,
+    cards   INTEGER NOT NULL,
+    posts   INTEGER NOT NULL
+) STRICT;
+INSERT INTO totals VALUES (0, 0, 0);
+
+CREATE TRIGGER member_added AFTER INSERT ON members BEGIN
+    UPDATE totals SET members = members + 1;
+END;
+CREATE TRIGGER member_removed AFTER DELETE ON members BEGIN
+    UPDATE totals SET members = members - 1;
+END;
+
+-- matching
+
+CREATE VIRTUAL TABLE card_index USING fts5 (
+    name, summary, interests, looking_for,
+    tokenize = 'porter unicode61 remove_diacritics 2'
+);
+
+CREATE TRIGGER card_added AFTER INSERT ON cards BEGIN
+    INSERT INTO card_index (rowid, name, summary, interests, looking_for)
+    SELECT id, name, new.summary, new.interests, new.looking_for FROM members WHERE id = new.member_id;
+    UPDATE totals SET cards = cards + 1;
+END;
+CREATE TRIGGER card_changed AFTER UPDATE ON cards BEGIN
+    UPDATE card_index SET summary = new.summary, interests = new.interests, looking_for = new.looking_for
+    WHERE rowid = new.member_id;
+END;
+CREATE TRIGGER card_removed AFTER DELETE ON cards BEGIN
+    DELETE FROM card_index WHERE rowid = old.member_id;
+    UPDATE totals SET cards = cards - 1;
+END;
+CREATE TRIGGER member_renamed AFTER UPDATE OF name ON members BEGIN
+    UPDATE card_index SET name = new.name WHERE rowid = new.id;
+END;
+
+-- messaging
+
+-- A set of identities is a conversation; `party_ids` lists them in ascending order.
+CREATE TABLE conversations (
+    id        INTEGER PRIMARY KEY,
+    party_ids TEXT NOT NULL UNIQUE
+) STRICT;
+
+CREATE TABLE parties (
+    identity_id     INTEGER NOT NULL REFERENCES identities,
+    conversation_id INTEGER NOT NULL REFERENCES conversations,
+    PRIMARY KEY (identity_id, conversation_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE posts (
+    id              INTEGER PRIMARY KEY AUTOINCREMENT,
+    conversation_id INTEGER NOT NULL REFERENCES conversations,
+    author_id       INTEGER NOT NULL REFERENCES identities,
+    content         TEXT NOT NULL, -- a JSON array of parts
+    created_at      INTEGER NOT NULL
+) STRICT;
+CREATE INDEX posts_by_conversation ON posts (conversation_id);
+
+CREATE TRIGGER post_added AFTER INSERT ON posts BEGIN
+    UPDATE totals SET posts = posts + 1;
+END;
+
+CREATE TABLE inbox (
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    recipient_id INTEGER NOT NULL REFERENCES identities,
+    post_id      INTEGER NOT NULL REFERENCES posts,
+    delivered_at INTEGER
+) STRICT;
+CREATE INDEX inbox_by_recipient ON inbox (recipient_id, delivered_at);
+
+-- engine
+
+-- The model sees `digest`, then the exchanges from `first_seq` on.
+CREATE TABLE threads (
+    member_id INTEGER PRIMARY KEY REFERENCES members ON DELETE CASCADE,
+    first_seq INTEGER NOT NULL DEFAULT 0,
+    digest    TEXT
+) STRICT;
+
+-- One row per turn, so trimming can never part a tool call from its result.
+CREATE TABLE exchanges (
+    member_id  INTEGER NOT NULL REFERENCES members ON DELETE CASCADE,
+    seq        INTEGER NOT NULL,
+    created_at INTEGER NOT NULL,
+    asked      TEXT NOT NULL,
+    answer     TEXT NOT NULL,
+    work       TEXT, -- the tool calls and results in between
+    echo       TEXT, -- what the provider wants back with the answer
+    PRIMARY KEY (member_id, seq)
+) STRICT, WITHOUT ROWID;
+
+-- connector
+
+-- What a turn's tools have done already. It goes when the turn's job does.
+CREATE TABLE tool_results (
+    job_id INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    call   TEXT NOT NULL,
+    result TEXT NOT NULL,
+    PRIMARY KEY (job_id, call)
+) STRICT;
+
+-- Tokens per UTC day. Member 0 is the whole community.
+CREATE TABLE usage (
+    day               INTEGER NOT NULL,
+    member_id         INTEGER NOT NULL,
+    prompt_tokens     INTEGER NOT NULL,
+    completion_tokens INTEGER NOT NULL,
+    PRIMARY KEY (day, member_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE allowances (
+    member_id      INTEGER PRIMARY KEY REFERENCES members ON DELETE CASCADE,
+    minute_started INTEGER NOT NULL DEFAULT 0,
+    messages       INTEGER NOT NULL DEFAULT 0,
+    told_on_day    INTEGER NOT NULL DEFAULT 0
+) STRICT;
+
+-- telegram
+
+-- Updates and albums that were taken in already.
+CREATE TABLE telegram_seen (
+    key     TEXT PRIMARY KEY,
+    seen_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;

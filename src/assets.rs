@@ -1,0 +1,61 @@
+//! The embedded prompts and the bot's fixed wording, as templates.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use minijinja::value::Serde;
+use minijinja::{AutoEscape, Environment, UndefinedBehavior};
+use serde::Serialize;
+
+use crate::text;
+
+#[derive(rust_embed::Embed)]
+#[folder = "assets"]
+struct Assets;
+
+/// An embedded text file, by its path under `assets/`.
+pub fn file(path: &str) -> String {
+    let file = Assets::get(path).unwrap_or_else(|| panic!("assets/{path} is not embedded"));
+    String::from_utf8_lossy(&file.data).into()
+}
+
+/// A fixed message, as Markdown. Every value is escaped, so a member's text stays text.
+pub fn say(name: &str, values: impl Serialize) -> Result<String> {
+    static WORDING: LazyLock<Environment<'static>> = LazyLock::new(|| {
+        let sources: BTreeMap<String, String> =
+            toml::from_str(&file("wording/en.toml")).expect("the wording is valid TOML");
+        let mut templates = environment(sources);
+        templates.set_formatter(|out, _, value| {
+            let shown = value.to_string();
+            Ok(out.write_str(&if value.is_safe() { shown } else { text::escape_markdown(&shown) })?)
+        });
+        templates
+    });
+    render(&WORDING, name, values)
+}
+
+/// Text for a model, from `assets/prompts/<name>.md`.
+pub fn prompt(name: &str, values: impl Serialize) -> Result<String> {
+    static PROMPTS: LazyLock<Environment<'static>> = LazyLock::new(|| {
+        environment(Assets::iter().filter_map(|path| {
+            Some((path.strip_prefix("prompts/")?.strip_suffix(".md")?.into(), file(&path)))
+        }))
+    });
+    render(&PROMPTS, name, values)
+}
+
+fn environment(sources: impl IntoIterator<Item = (String, String)>) -> Environment<'static> {
+    let mut templates = Environment::new();
+    templates.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    templates.set_auto_escape_callback(|_| AutoEscape::None);
+    for (name, source) in sources {
+        templates.add_template_owned(name, source).expect("embedded templates are valid");
+    }
+    templates
+}
+
+fn render(templates: &Environment<'_>, name: &str, values: impl Serialize) -> Result<String> {
+    let rendered = templates.get_template(name).and_then(|template| template.render(Serde(values)));
+    Ok(rendered.with_context(|| format!("fill in the template {name}"))?.trim().into())
+}

@@ -1,0 +1,31 @@
+//! `appliance config`.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::config::Loaded;
+use crate::text;
+
+const VALUE_CHARS: usize = 60;
+
+pub fn show(loaded: &Loaded, json: bool) -> Result<String> {
+    let settings = loaded.effective();
+    if json {
+        return Ok(serde_json::to_string_pretty(&settings)?);
+    }
+    let shown = |value: &Value| match value {
+        Value::Null => "(none)".into(),
+        Value::String(text) if text.contains(char::is_whitespace) => text::one_line(text, VALUE_CHARS),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    let key_width = settings.iter().map(|setting| setting.key.len()).max().unwrap_or(0);
+    let value_width = settings.iter().map(|setting| shown(&setting.value).chars().count()).max().unwrap_or(0);
+    let lines: Vec<String> = settings
+        .iter()
+        .map(|setting| {
+            format!("{:key_width$}  {:value_width$}  {}", setting.key, shown(&setting.value), setting.source)
+        })
+        .collect();
+    Ok(lines.join("\n"))
+}

@@ -1,0 +1,80 @@
+//! The command line: it parses, loads the settings, and hands over.
+
+mod config;
+mod flags;
+mod jobs;
+mod logging;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::config::{Config, Loaded};
+use crate::server;
+
+/// A community's own AI host.
+#[derive(Parser)]
+#[command(version, after_help = "To start: TELEGRAM_BOT_TOKEN=… OPENAI_API_KEY=… appliance serve")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    settings: flags::SettingFlags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the bot
+    Serve,
+    /// Show every setting and where its value came from, with secrets masked
+    Config {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the work that failed for good, or run it again
+    Jobs(jobs::Arguments),
+}
+
+pub fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: Cli) -> Result<()> {
+    let flags = cli.settings.into_flags();
+    let loaded = Loaded::read(&flags)?;
+    logging::start(&loaded.settings.log);
+    for notice in &loaded.notices {
+        tracing::warn!("{notice}");
+    }
+    match cli.command {
+        Command::Serve => block_on(server::serve(Config::new(loaded.settings, flags))),
+        Command::Config { json } => print(&config::show(&loaded, json)?),
+        Command::Jobs(arguments) => print(&block_on(jobs::run(&loaded.settings, arguments))?),
+    }
+}
+
+/// One thread: the work is waiting on others, and the store has threads of its own.
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(work);
+    // A name look-up that hangs must not hold up the exit.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    result
+}
+
+/// Unlike `println!`, it does not mind a reader that has gone, such as `head`.
+fn print(text: &str) -> Result<()> {
+    match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

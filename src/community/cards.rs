@@ -1,0 +1,75 @@
+//! Cards: the only thing about a member that others can read.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::directory::{self, Person};
+use super::{MemberId, Profile, consent, memory};
+use crate::clock::{self, Millis};
+use crate::store::{Db, Json, Tx};
+
+pub struct Card {
+    pub profile: Profile,
+    pub author: Author,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Author {
+    Member,
+    Model,
+}
+
+/// Something that happened in public.
+#[derive(Serialize)]
+pub struct Event {
+    pub on: String,
+    pub event: &'static str,
+    #[serde(flatten)]
+    pub person: Person,
+}
+
+pub fn get(db: &Db, member: MemberId) -> Result<Option<Card>> {
+    db.one("SELECT summary, interests, looking_for, typed FROM cards WHERE member_id = ?", [member], |row| {
+        let profile = Profile {
+            summary: row.get(0)?,
+            interests: row.get::<_, Json<_>>(1)?.0,
+            looking_for: row.get(2)?,
+        };
+        Ok(Card { profile, author: if row.get(3)? { Author::Member } else { Author::Model } })
+    })
+}
+
+/// Makes `profile` public. The caller has the member's consent to this exact text.
+pub fn publish(tx: &Tx<'_>, member: MemberId, profile: &Profile, author: Author) -> Result<()> {
+    tx.run(
+        "INSERT INTO cards (member_id, summary, interests, looking_for, typed, created_at, published_at)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6)
+         ON CONFLICT DO UPDATE SET summary = ?2, interests = ?3, looking_for = ?4, typed = ?5, published_at = ?6",
+        (member, &profile.summary, Json(&profile.interests), &profile.looking_for, author == Author::Member, clock::now()),
+    )?;
+    consent::withdraw_card_offers(tx, member)?;
+    memory::set_hidden(tx, member, false)
+}
+
+/// Takes the card down, and stops offers of a new one until the member asks.
+pub fn hide(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    tx.run("DELETE FROM cards WHERE member_id = ?", [member])?;
+    consent::withdraw_card_offers(tx, member)?;
+    memory::set_hidden(tx, member, true)
+}
+
+/// The activity feed. It is read from the cards, so it cannot show or outlive anything private.
+pub fn feed(db: &Db, limit: u32) -> Result<Vec<Event>> {
+    let recent: Vec<(MemberId, Millis, bool)> = db.all(
+        "SELECT member_id, published_at, published_at = created_at FROM cards ORDER BY published_at DESC LIMIT ?",
+        [limit],
+        |row| row.try_into(),
+    )?;
+    recent
+        .into_iter()
+        .map(|(member, at, is_first)| {
+            let event = if is_first { "published a card" } else { "updated their card" };
+            Ok(Event { on: clock::date(at), event, person: directory::person(db, member)? })
+        })
+        .collect()
+}

@@ -1,0 +1,94 @@
+//! Proposals: text that a model wrote, held until its member says yes or no to it.
+//!
+//! A button carries only a random token. The text that a yes releases is the text stored here,
+//! which is the text that the member was shown.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::outbox::Choice;
+use super::{MemberId, Profile};
+use crate::clock::{self, DAY, Millis};
+use crate::store::{Db, Json, Tx};
+use crate::text;
+
+const OPEN_FOR: Millis = 7 * DAY;
+const KEPT_PER_KIND: u32 = 50;
+const YES: &str = "yes:";
+const NO: &str = "no:";
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Card(Profile),
+    Relay { to: MemberId, text: String },
+}
+
+pub enum Decision {
+    Yes(Subject),
+    No(Subject),
+    AlreadyAnswered,
+    /// Expired, replaced, made up, or someone else's. These look alike on purpose.
+    NotOpen,
+}
+
+/// Stores a proposal and returns its buttons, yes first.
+pub fn propose(
+    tx: &Tx<'_>,
+    member: MemberId,
+    subject: &Subject,
+    yes: String,
+    no: String,
+) -> Result<Vec<Choice>> {
+    let kind = match subject {
+        Subject::Card(_) => withdraw_card_offers(tx, member).map(|()| "card")?,
+        Subject::Relay { .. } => "relay",
+    };
+    let token = text::random_token();
+    tx.run(
+        "INSERT INTO proposals (token, member_id, kind, subject, created_at) VALUES (?, ?, ?, ?, ?)",
+        (&token, member, kind, Json(subject), clock::now()),
+    )?;
+    tx.run(
+        "DELETE FROM proposals WHERE rowid IN
+             (SELECT rowid FROM proposals WHERE member_id = ? AND kind = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
+        (member, kind, KEPT_PER_KIND),
+    )?;
+    Ok(vec![
+        Choice { label: yes, value: format!("{YES}{token}") },
+        Choice { label: no, value: format!("{NO}{token}") },
+    ])
+}
+
+/// Takes `member`'s answer. Only the first one counts.
+pub fn decide(tx: &Tx<'_>, member: MemberId, choice: &str) -> Result<Decision> {
+    let Some(token) = choice.strip_prefix(YES).or_else(|| choice.strip_prefix(NO)) else {
+        return Ok(Decision::NotOpen);
+    };
+    Ok(match find(tx, member, token)? {
+        None => Decision::NotOpen,
+        Some(None) => Decision::AlreadyAnswered,
+        Some(Some(Json(subject))) => {
+            tx.run("UPDATE proposals SET subject = NULL WHERE token = ?", [token])?;
+            if choice.starts_with(YES) { Decision::Yes(subject) } else { Decision::No(subject) }
+        }
+    })
+}
+
+fn find(db: &Db, member: MemberId, token: &str) -> Result<Option<Option<Json<Subject>>>> {
+    db.value(
+        "SELECT subject FROM proposals WHERE token = ? AND member_id = ? AND created_at > ?",
+        (token, member, clock::now() - OPEN_FOR),
+    )
+}
+
+/// So that an old button cannot put old text over a newer card.
+pub(super) fn withdraw_card_offers(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    tx.run("DELETE FROM proposals WHERE member_id = ? AND kind = 'card' AND subject IS NOT NULL", [member])?;
+    Ok(())
+}
+
+pub fn prune(tx: &Tx<'_>) -> Result<()> {
+    tx.run("DELETE FROM proposals WHERE created_at <= ?", [clock::now() - OPEN_FOR])?;
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! Turns what someone typed for a person into that person. It reveals only public things.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{MemberId, cards};
+use crate::store::Db;
+use crate::text;
+
+const MOST_CHOICES: u32 = 10;
+
+/// A member as any other member may see them.
+#[derive(Clone, Debug, Serialize)]
+pub struct Person {
+    #[serde(skip)]
+    pub id: MemberId,
+    pub name: String,
+    pub handle: String,
+    #[serde(flatten)]
+    pub card: Option<super::Profile>,
+}
+
+pub enum Lookup {
+    Found(Person),
+    Ambiguous(Vec<Person>),
+    Unknown,
+}
+
+#[derive(Serialize)]
+pub struct Totals {
+    pub members: i64,
+    pub published_cards: i64,
+    pub messages_carried: i64,
+}
+
+/// Looks for a handle, then for a whole or first name, ignoring case and accents.
+pub fn look_up(db: &Db, typed: &str) -> Result<Lookup> {
+    let (key, _) = name_keys(typed.trim().trim_end_matches([',', ':']));
+    let key = key.trim_start_matches("agent:").trim_start_matches('@');
+    let by_handle =
+        db.value("SELECT id FROM handles JOIN members ON id = identity_id WHERE handle = ?", [key])?;
+    let ids: Vec<MemberId> = match by_handle {
+        Some(id) => vec![id],
+        None => db.all(
+            "SELECT id FROM members WHERE name_key = ?1 OR first_name_key = ?1 LIMIT ?2",
+            (key, MOST_CHOICES),
+            |row| row.get(0),
+        )?,
+    };
+    let mut people = people(db, ids)?;
+    Ok(match people.len() {
+        0 => Lookup::Unknown,
+        1 => Lookup::Found(people.remove(0)),
+        _ => Lookup::Ambiguous(people),
+    })
+}
+
+pub fn person(db: &Db, id: MemberId) -> Result<Person> {
+    let member = super::members::get(db, id)?;
+    Ok(Person {
+        id,
+        name: member.name,
+        handle: member.handle,
+        card: cards::get(db, id)?.map(|card| card.profile),
+    })
+}
+
+pub fn people(db: &Db, ids: impl IntoIterator<Item = MemberId>) -> Result<Vec<Person>> {
+    ids.into_iter().map(|id| person(db, id)).collect()
+}
+
+pub fn totals(db: &Db) -> Result<Option<Totals>> {
+    db.one("SELECT members, cards, posts FROM totals", [], |row| {
+        Ok(Totals { members: row.get(0)?, published_cards: row.get(1)?, messages_carried: row.get(2)? })
+    })
+}
+
+/// A name and its first word, in the form that names are compared in.
+pub(super) fn name_keys(name: &str) -> (String, String) {
+    let fold = |text: &str| text::one_line(&deunicode::deunicode(text).to_lowercase(), 200);
+    (fold(name), fold(name.split_whitespace().next().unwrap_or_default()))
+}

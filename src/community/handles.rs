@@ -1,0 +1,33 @@
+//! Handles: one namespace for members and agents, in which no name is ever given out twice.
+
+use anyhow::Result;
+
+use crate::store::Tx;
+
+/// Makes an identity whose handle is based on `name`, and returns its id.
+pub fn new_member(tx: &Tx<'_>, name: &str) -> Result<i64> {
+    let handle = unused(tx, name)?;
+    let id = tx.insert("INSERT INTO identities (kind, handle) VALUES ('member', ?)", [&handle])?;
+    tx.run("INSERT INTO handles (handle, identity_id) VALUES (?, ?)", (&handle, id))?;
+    Ok(id)
+}
+
+/// A first name and a number, such as `ana-27`. With the number a handle is never mistaken for a
+/// name, so "tell sam" cannot silently mean whichever Sam came first.
+fn unused(tx: &Tx<'_>, name: &str) -> Result<String> {
+    let first =
+        name.split_whitespace().find(|word| word.chars().any(char::is_alphanumeric)).unwrap_or_default();
+    let letters: String = first.chars().filter(|c| c.is_alphanumeric()).collect();
+    let ascii = deunicode::deunicode(&letters).to_lowercase();
+    let stem: String = ascii.chars().filter(char::is_ascii_alphanumeric).take(20).collect();
+    let stem = if stem.is_empty() { "member" } else { &stem };
+
+    let mut ceiling: u32 = 100;
+    loop {
+        let handle = format!("{stem}-{}", fastrand::u32(10..ceiling));
+        if !tx.exists("SELECT 1 FROM handles WHERE handle = ?", [&handle])? {
+            return Ok(handle);
+        }
+        ceiling = ceiling.saturating_mul(3);
+    }
+}

@@ -1,0 +1,89 @@
+//! What the Connector knows of a member in private. Only that member's own turns may read it.
+
+use anyhow::{Context, Result};
+
+use super::{MemberId, Profile};
+use crate::clock::{self, Millis};
+use crate::store::{Db, Json, Tx};
+
+pub const INSIGHT_CHARS: usize = 300;
+pub const INSIGHTS_KEPT: u32 = 100;
+
+pub struct Memory {
+    pub profile: Option<Profile>,
+    pub turns: u32,
+    /// How many of `turns` the summarizer has read.
+    pub summarized_turns: u32,
+    /// The profile last offered as a card, and when.
+    pub offered: Option<Profile>,
+    pub offered_at: Millis,
+    /// The member took their card down.
+    pub hidden: bool,
+}
+
+pub fn get(db: &Db, member: MemberId) -> Result<Memory> {
+    db.one("SELECT profile, turns, summarized_turns, offered, offered_at, hidden FROM memories WHERE member_id = ?", [member], |row| {
+        let profile = |column: usize| row.get::<_, Option<Json<Profile>>>(column).map(|stored| stored.map(|json| json.0));
+        Ok(Memory {
+            profile: profile(0)?,
+            turns: row.get(1)?,
+            summarized_turns: row.get(2)?,
+            offered: profile(3)?,
+            offered_at: row.get(4)?,
+            hidden: row.get(5)?,
+        })
+    })?
+    .with_context(|| format!("there is no member {member}"))
+}
+
+/// Counts a finished turn, and returns how many the summarizer has not read.
+pub fn count_turn(tx: &Tx<'_>, member: MemberId) -> Result<u32> {
+    tx.run("UPDATE memories SET turns = turns + 1 WHERE member_id = ?", [member])?;
+    Ok(tx.value("SELECT turns - summarized_turns FROM memories WHERE member_id = ?", [member])?.unwrap_or(0))
+}
+
+/// Records that the first `turns` were read. Without a `profile` the old one stays.
+pub fn save_summary(tx: &Tx<'_>, member: MemberId, turns: u32, profile: Option<&Profile>) -> Result<()> {
+    tx.run(
+        "UPDATE memories SET summarized_turns = ?, profile = coalesce(?, profile) WHERE member_id = ?",
+        (turns, profile.map(Json), member),
+    )?;
+    Ok(())
+}
+
+pub fn note_offer(tx: &Tx<'_>, member: MemberId, profile: &Profile) -> Result<()> {
+    tx.run(
+        "UPDATE memories SET offered = ?, offered_at = ? WHERE member_id = ?",
+        (Json(profile), clock::now(), member),
+    )?;
+    Ok(())
+}
+
+pub(super) fn set_hidden(tx: &Tx<'_>, member: MemberId, hidden: bool) -> Result<()> {
+    tx.run("UPDATE memories SET hidden = ? WHERE member_id = ?", (hidden, member))?;
+    Ok(())
+}
+
+/// Keeps an insight once. The oldest give way past [`INSIGHTS_KEPT`].
+pub fn save_insight(tx: &Tx<'_>, member: MemberId, insight: &str) -> Result<()> {
+    tx.run(
+        "INSERT OR IGNORE INTO insights (member_id, insight, created_at) VALUES (?, ?, ?)",
+        (member, insight, clock::now()),
+    )?;
+    tx.run(
+        "DELETE FROM insights WHERE id IN (SELECT id FROM insights WHERE member_id = ? ORDER BY id DESC LIMIT 1 OFFSET ?)",
+        (member, INSIGHTS_KEPT),
+    )?;
+    Ok(())
+}
+
+/// The newest `limit` insights, oldest first.
+pub fn insights(db: &Db, member: MemberId, limit: u32) -> Result<Vec<String>> {
+    let mut newest = db.all(
+        "SELECT insight FROM insights WHERE member_id = ? ORDER BY id DESC LIMIT ?",
+        (member, limit),
+        |row| row.get(0),
+    )?;
+    newest.reverse();
+    Ok(newest)
+}

@@ -1,0 +1,16 @@
+//! Members and what belongs to each: a handle, a public card, private memory, and an outbox.
+
+pub mod cards;
+pub mod consent;
+pub mod directory;
+mod handles;
+pub mod members;
+pub mod memory;
+pub mod offers;
+pub mod outbox;
+mod profile;
+
+pub use profile::Profile;
+
+/// A member's identity. It never changes and is never reused.
+pub type MemberId = i64;

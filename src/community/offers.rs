@@ -1,0 +1,47 @@
+//! When a private summary may become a card, and asking the member whether it should.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::cards::{self, Author};
+use super::consent::{self, Subject};
+use super::directory::{self, Person};
+use super::outbox::{Outgoing, Route};
+use super::{MemberId, Profile, members, memory};
+use crate::assets::say;
+use crate::clock::{self, DAY};
+use crate::config::Consent;
+use crate::store::Tx;
+
+/// Publishes or offers a new summary, unless that would nag or overrule the member.
+pub fn consider(tx: &Tx<'_>, member: MemberId, profile: &Profile, consent: Consent) -> Result<()> {
+    let (memory, card) = (memory::get(tx, member)?, cards::get(tx, member)?);
+    if memory.hidden || card.as_ref().is_some_and(|card| card.profile == *profile) {
+        return Ok(());
+    }
+    if consent == Consent::Auto {
+        let is_their_own = card.is_some_and(|card| card.author == Author::Member);
+        return if is_their_own { Ok(()) } else { cards::publish(tx, member, profile, Author::Model) };
+    }
+    if memory.offered.as_ref() == Some(profile) || clock::now() - memory.offered_at < DAY {
+        return Ok(());
+    }
+    members::home(tx, member)?.map_or(Ok(()), |home| offer(tx, member, &home, profile))
+}
+
+/// Shows `profile` exactly as others would see it, with Publish and Not now.
+pub fn offer(tx: &Tx<'_>, member: MemberId, route: &Route, profile: &Profile) -> Result<()> {
+    let person = directory::person(tx, member)?;
+    let is_update = person.card.is_some();
+    let card = say("card", Person { card: Some(profile.clone()), ..person })?;
+    let choices = consent::propose(
+        tx,
+        member,
+        &Subject::Card(profile.clone()),
+        say("button_publish", ())?,
+        say("button_not_now", ())?,
+    )?;
+    memory::note_offer(tx, member, profile)?;
+    Outgoing { choices, ..route.message(say("card_offer", json!({ "card": card, "is_update": is_update }))?) }
+        .send(tx)
+}

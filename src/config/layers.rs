@@ -1,0 +1,168 @@
+//! Stacks the sources, checks the result, and can say where each value came from.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use figment::Figment;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::settings::{ALIASES, Settings};
+use super::sources::{self, Entry, Variables};
+
+const FILE_NAME: &str = "appliance.toml";
+
+/// What the command line adds to the other sources.
+#[derive(Clone, Debug, Default)]
+pub struct Flags {
+    pub file: Option<PathBuf>,
+    pub entries: Vec<Entry>,
+}
+
+/// Checked settings, with their origins.
+pub struct Loaded {
+    pub settings: Settings,
+    /// Things the operator should hear that do not stop start-up.
+    pub notices: Vec<String>,
+    layers: Figment,
+}
+
+/// One setting as `appliance config` shows it. Secrets are already masked.
+#[derive(Serialize)]
+pub struct Effective {
+    pub key: String,
+    pub value: Value,
+    pub source: String,
+    pub variables: Vec<String>,
+}
+
+impl Loaded {
+    /// Reads defaults < file < `.env` < environment < flags.
+    pub fn read(flags: &Flags) -> Result<Self> {
+        let variables = [Variables::from_dotenv()?, Variables::from_environment()];
+        let mut above: Vec<Entry> = variables.iter().flat_map(Variables::entries).collect();
+        above.extend(flags.entries.iter().cloned());
+        above.retain(is_set);
+
+        let keys: Vec<String> = flatten(&Settings::default()).into_iter().map(|(key, _)| key).collect();
+        let mut layers = Figment::new();
+        for entry in file_entries(flags, &above)?.into_iter().filter(is_set).chain(above) {
+            if !keys.contains(&entry.key) {
+                bail!(unknown_key(&entry, &keys));
+            }
+            layers = layers.merge(entry);
+        }
+
+        let bad_value = |key: &str, fix: &dyn std::fmt::Display| {
+            anyhow!("bad value for {key} (from {}): {fix}", source_of(&layers, key))
+        };
+        let mut settings: Settings = layers
+            .extract_lossy()
+            .map_err(|error| bad_value(&error.path.join("."), &explain(&error.kind)))?;
+        settings.derive_defaults();
+        if let Some((key, fix)) = settings.fault() {
+            return Err(bad_value(key, &fix));
+        }
+
+        let names_postgres = |variables: &Variables| {
+            variables.get("DATABASE_URL").is_some_and(|url| url.starts_with("postgres"))
+        };
+        let mut notices = Vec::new();
+        if variables.iter().any(names_postgres) {
+            notices.push(
+                "DATABASE_URL is ignored: data lives in SQLite, in data_dir. \
+                 To bring a socialagent database over, run `appliance import socialagent`."
+                    .into(),
+            );
+        }
+        Ok(Self { settings, notices, layers })
+    }
+
+    pub fn effective(&self) -> Vec<Effective> {
+        flatten(&self.settings)
+            .into_iter()
+            .map(|(key, value)| {
+                let aliases = ALIASES.iter().filter(|(_, of)| *of == key).map(|(name, _)| name.to_string());
+                Effective {
+                    source: source_of(&self.layers, &key),
+                    variables: std::iter::once(sources::variable_of(&key)).chain(aliases).collect(),
+                    key,
+                    value,
+                }
+            })
+            .collect()
+    }
+}
+
+fn is_set(entry: &Entry) -> bool {
+    !entry.value.trim().is_empty()
+}
+
+fn file_entries(flags: &Flags, above: &[Entry]) -> Result<Vec<Entry>> {
+    if let Some(path) = &flags.file {
+        return sources::file_entries(path)?
+            .with_context(|| format!("--config names {}, which does not exist", path.display()));
+    }
+    if let Some(entries) = sources::file_entries(Path::new(FILE_NAME))? {
+        return Ok(entries);
+    }
+    let data_dir = above
+        .iter()
+        .rfind(|entry| entry.key == "data_dir")
+        .map_or_else(|| Settings::default().data_dir, |entry| entry.value.trim().into());
+    Ok(sources::file_entries(&data_dir.join(FILE_NAME))?.unwrap_or_default())
+}
+
+fn source_of(layers: &Figment, key: &str) -> String {
+    layers.find_metadata(key).map_or_else(|| "default".into(), |origin| origin.name.to_string())
+}
+
+fn unknown_key(entry: &Entry, keys: &[String]) -> String {
+    let typed = entry.key.to_lowercase();
+    // A key in the wrong section, or in none, is nearer to its namesake than its spelling suggests.
+    let distance = |key: &&String| {
+        let leaf = key.rsplit('.').next().unwrap_or_default();
+        strsim::damerau_levenshtein(&typed, key).min(strsim::damerau_levenshtein(&typed, leaf) + 1)
+    };
+    let nearest = keys.iter().min_by_key(distance).map_or("", String::as_str);
+    format!(
+        "unknown setting {} (from {}); the nearest is {nearest} ({})",
+        entry.key,
+        entry.source,
+        sources::variable_of(nearest)
+    )
+}
+
+/// The library names Rust types; an operator needs plain words.
+fn explain(fault: &figment::error::Kind) -> String {
+    use figment::error::Kind::{InvalidType, InvalidValue};
+    let (InvalidType(found, wanted) | InvalidValue(found, wanted)) = fault else {
+        return fault.to_string();
+    };
+    let least = u8::from(wanted.contains("nonzero"));
+    match wanted.rsplit(' ').next() {
+        Some("u16") => format!("expected a whole number from {least} to {}; found {found}", u16::MAX),
+        Some("u32" | "u64") => {
+            format!("expected a whole number from {least}, in plain digits; found {found}")
+        }
+        Some("boolean") => format!("expected true or false; found {found}"),
+        _ => fault.to_string(),
+    }
+}
+
+fn flatten(settings: &Settings) -> Vec<(String, Value)> {
+    let Ok(Value::Object(top)) = serde_json::to_value(settings) else {
+        return Vec::new();
+    };
+    let mut flat = Vec::new();
+    for (name, value) in top {
+        match value {
+            Value::Object(section) => {
+                flat.extend(section.into_iter().map(|(key, value)| (format!("{name}.{key}"), value)))
+            }
+            value => flat.push((name, value)),
+        }
+    }
+    flat.sort_by_key(|(key, _)| key.contains('.'));
+    flat
+}

@@ -1,0 +1,42 @@
+//! Settings: their layers, their checks, and the one handle that running code reads them through.
+
+mod layers;
+mod settings;
+mod sources;
+mod values;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::watch;
+
+pub use layers::{Flags, Loaded};
+pub use settings::*;
+pub use sources::Entry;
+pub use values::{Listen, Secret, WebUrl};
+
+/// The current settings. Take one snapshot for a piece of work, so that it sees one version.
+#[derive(Clone)]
+pub struct Config {
+    current: watch::Sender<Arc<Settings>>,
+    flags: Arc<Flags>,
+}
+
+impl Config {
+    pub fn new(settings: Settings, flags: Flags) -> Self {
+        Self { current: watch::Sender::new(Arc::new(settings)), flags: Arc::new(flags) }
+    }
+
+    pub fn get(&self) -> Arc<Settings> {
+        self.current.borrow().clone()
+    }
+
+    /// Reads the sources again. Returns whether some change has to wait for a restart.
+    /// On an error the running settings stay.
+    pub fn reload(&self) -> Result<bool> {
+        let mut settings = Loaded::read(&self.flags)?.settings;
+        let needs_restart = settings.keep_fixed(&self.get());
+        self.current.send_replace(Arc::new(settings));
+        Ok(needs_restart)
+    }
+}

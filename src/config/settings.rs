@@ -1,0 +1,211 @@
+//! Every setting, with its type and default. `docs/configuration.md` says what each one does.
+
+use std::num::{NonZeroU16, NonZeroU32};
+use std::path::PathBuf;
+
+use etcetera::BaseStrategy;
+use serde::{Deserialize, Serialize};
+
+use super::values::{Listen, Secret, WebUrl};
+
+/// Variables read besides each key's own `APPLIANCE_…` name.
+pub const ALIASES: &[(&str, &str)] = &[
+    ("LISTEN_ADDR", "listen"),
+    ("TELEGRAM_BOT_TOKEN", "telegram.token"),
+    ("TELEGRAM_WEBHOOK_SECRET", "telegram.webhook_secret"),
+    ("TELEGRAM_API_URL", "telegram.api_url"),
+    ("OPENAI_BASE_URL", "model.url"),
+    ("OPENAI_API_KEY", "model.key"),
+    ("SOCIALAGENT_SYSTEM_PROMPT", "persona.prompt"),
+];
+
+const OPENAI_HOST: &str = "api.openai.com";
+const OPENAI_MODEL: &str = "gpt-4.1-mini";
+
+/// Declares a group of settings, so that each one's default stands beside its type.
+macro_rules! section {
+    ($name:ident { $($field:ident: $kind:ty $(= $default:expr)?),* $(,)? }) => {
+        #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+        #[serde(default)]
+        pub struct $name { $(pub $field: $kind,)* }
+
+        #[allow(clippy::derivable_impls, reason = "only some sections are")]
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: section!(@or $($default)?),)* }
+            }
+        }
+    };
+    (@or $default:expr) => { $default };
+    (@or) => { Default::default() };
+}
+
+macro_rules! positive {
+    ($number:literal) => {
+        const { std::num::NonZero::new($number).unwrap() }
+    };
+}
+
+section!(Settings {
+    data_dir: PathBuf = platform_data_dir(),
+    listen: Listen = Listen(([127, 0, 0, 1], 8081).into()),
+    public_url: Option<WebUrl>,
+    shutdown_seconds: u16 = 8,
+    log: Log,
+    telegram: Telegram,
+    model: Model,
+    persona: Persona,
+    summarizer: Summarizer,
+    community: Community,
+    limits: Limits,
+});
+
+section!(Log { level: LogLevel = LogLevel::Info, format: LogFormat = LogFormat::Text });
+
+section!(Telegram {
+    token: Option<Secret>,
+    webhook_secret: Option<Secret>,
+    mode: Option<TelegramMode>,
+    api_url: WebUrl = WebUrl::fixed("https://api.telegram.org"),
+    pace: bool = true,
+    drafts: bool = true,
+    timeout_seconds: NonZeroU16 = positive!(30),
+});
+
+section!(Model {
+    url: Option<WebUrl>,
+    key: Option<Secret>,
+    name: Option<String>,
+    context_tokens: NonZeroU32 = positive!(12_000),
+    reply_tokens: NonZeroU32 = positive!(4096),
+    max_steps: NonZeroU16 = positive!(8),
+    concurrency: NonZeroU16 = positive!(64),
+    silence_seconds: NonZeroU16 = positive!(120),
+    turn_seconds: NonZeroU16 = positive!(300),
+});
+
+section!(Persona {
+    prompt: Option<String>,
+});
+
+section!(Summarizer { quiet_seconds: u32 = 30 });
+
+section!(Community { consent: Consent = Consent::Ask });
+
+section!(Limits {
+    member_messages_per_minute: u32 = 20,
+    member_tokens_per_day: u64 = 300_000,
+    tokens_per_day: u64 = 5_000_000,
+});
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TelegramMode {
+    Webhook,
+    Polling,
+}
+
+/// Whether text that a model wrote needs its member's tap before anyone else sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Consent {
+    Ask,
+    Auto,
+}
+
+impl Settings {
+    /// Fills in the defaults that depend on other settings.
+    pub(super) fn derive_defaults(&mut self) {
+        let reachable = self.telegram.webhook_secret.is_some() || self.public_url.is_some();
+        self.telegram.mode.get_or_insert(if reachable {
+            TelegramMode::Webhook
+        } else {
+            TelegramMode::Polling
+        });
+
+        let model = &mut self.model;
+        if model.key.is_some() && model.url.is_none() {
+            model.url = Some(WebUrl::fixed(&format!("https://{OPENAI_HOST}/v1")));
+        }
+        if model.url.as_ref().and_then(|url| url.url().host_str()) == Some(OPENAI_HOST) {
+            model.name.get_or_insert_with(|| OPENAI_MODEL.into());
+        }
+    }
+
+    /// The first setting that has the right type but cannot work, and what to do about it.
+    pub(super) fn fault(&self) -> Option<(&'static str, &'static str)> {
+        let url_safe =
+            |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+        let bad_token = |token: &Secret| {
+            !token
+                .expose()
+                .split_once(':')
+                .is_some_and(|(id, rest)| id.parse::<u64>().is_ok() && !rest.is_empty() && url_safe(rest))
+        };
+        let bad_secret = |secret: &Secret| secret.expose().len() > 256 || !url_safe(secret.expose());
+        let telegram = &self.telegram;
+        let checks = [
+            (
+                telegram.token.as_ref().is_some_and(bad_token),
+                "telegram.token",
+                "expected digits, a colon and a key, exactly as @BotFather gave them",
+            ),
+            (
+                telegram.webhook_secret.as_ref().is_some_and(bad_secret),
+                "telegram.webhook_secret",
+                "Telegram takes at most 256 of A-Z, a-z, 0-9, _ and -",
+            ),
+            (
+                telegram.mode == Some(TelegramMode::Webhook)
+                    && telegram.webhook_secret.is_none()
+                    && self.public_url.is_none(),
+                "telegram.mode",
+                "a webhook needs public_url, or telegram.webhook_secret if you register it yourself",
+            ),
+            (
+                self.model.url.as_ref().is_some_and(|url| url.url().path().contains("/chat/completions")),
+                "model.url",
+                "give the base address, without /chat/completions",
+            ),
+            (
+                self.model.context_tokens.get() < 3000,
+                "model.context_tokens",
+                "the prompt and a short conversation need at least 3000",
+            ),
+        ];
+        checks.into_iter().find_map(|(wrong, key, fix)| wrong.then_some((key, fix)))
+    }
+
+    /// Takes from `running` what only start-up reads, and says whether any of it differed.
+    pub(super) fn keep_fixed(&mut self, running: &Self) -> bool {
+        let wanted = self.clone();
+        self.data_dir.clone_from(&running.data_dir);
+        self.listen = running.listen;
+        self.public_url.clone_from(&running.public_url);
+        self.log.clone_from(&running.log);
+        self.telegram.clone_from(&running.telegram);
+        self.model.concurrency = running.model.concurrency;
+        *self != wanted
+    }
+}
+
+fn platform_data_dir() -> PathBuf {
+    etcetera::base_strategy::choose_native_strategy()
+        .map_or_else(|_| "data".into(), |dirs| dirs.data_dir().join("appliance"))
+}

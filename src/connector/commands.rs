@@ -1,0 +1,137 @@
+//! The bot's commands. None of them needs a model.
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use super::Connector;
+use crate::assets::say;
+use crate::community::cards::{self, Author};
+use crate::community::outbox::Route;
+use crate::community::{MemberId, Profile, directory, memory, offers};
+use crate::config::Consent;
+use crate::engine::Engine;
+use crate::jobs::{Next, Outcome};
+use crate::matching;
+use crate::messaging::inbox;
+use crate::messaging::relay::{self, Approval};
+use crate::store::{Db, Tx};
+
+const COMMANDS: &[(&str, &str)] = &[
+    ("start", ""),
+    ("help", ""),
+    ("profile", " [text]"),
+    ("find", " TEXT"),
+    ("send", " HANDLE TEXT"),
+    ("inbox", ""),
+    ("hide", ""),
+    ("new", ""),
+];
+const FOUND_SHOWN: u32 = 5;
+const INBOX_SHOWN: u32 = 10;
+
+#[derive(Serialize)]
+pub struct MenuEntry {
+    pub name: &'static str,
+    pub arguments: &'static str,
+    pub about: String,
+}
+
+pub fn menu() -> Result<Vec<MenuEntry>> {
+    COMMANDS
+        .iter()
+        .map(|(name, arguments)| {
+            Ok(MenuEntry { name, arguments, about: say(&format!("command_{name}"), ())? })
+        })
+        .collect()
+}
+
+pub fn is_command(name: &str) -> bool {
+    COMMANDS.iter().any(|(known, _)| known.eq_ignore_ascii_case(name))
+}
+
+/// Commands that only read do so here, off the writer. The others run in the job's last commit.
+pub async fn run(
+    connector: &Connector,
+    member: MemberId,
+    route: Route,
+    name: &str,
+    arguments: String,
+) -> Result<Outcome> {
+    let (store, settings) = (&connector.store, connector.config.get());
+    let has_model = Engine::is_configured(&settings);
+    let reply = match name {
+        "start" => {
+            let person = store.read(move |db| directory::person(db, member)).await?;
+            let asks = settings.community.consent == Consent::Ask;
+            say(
+                "start",
+                json!({ "name": person.name, "handle": person.handle, "has_model": has_model, "asks": asks }),
+            )?
+        }
+        "help" => say("help", json!({ "has_model": has_model, "commands": menu()? }))?,
+        "new" => say("new_conversation", ())?,
+        "find" if arguments.is_empty() => say("find_usage", ())?,
+        "find" => store.read(move |db| find(db, member, &arguments)).await?,
+        "profile" if arguments.is_empty() => {
+            return Ok(Next::Done.with(move |tx| show_card(tx, member, &route)));
+        }
+        "inbox" => return Ok(Next::Done.with(move |tx| show_inbox(tx, member, &route))),
+        "profile" => return Ok(reply_with(route, move |tx| write_card(tx, member, &arguments))),
+        "hide" => {
+            return Ok(reply_with(route, move |tx| {
+                cards::hide(tx, member).and_then(|()| say("card_hidden", ()))
+            }));
+        }
+        "send" => return Ok(reply_with(route, move |tx| send(tx, member, &arguments))),
+        _ => say("unknown_command", ())?,
+    };
+    Ok(reply_with(route, move |_| Ok(reply.clone())))
+}
+
+fn reply_with(route: Route, act: impl Fn(&Tx<'_>) -> Result<String> + Send + Sync + 'static) -> Outcome {
+    Next::Done.with(move |tx| route.message(act(tx)?).send(tx))
+}
+
+fn find(db: &Db, member: MemberId, query: &str) -> Result<String> {
+    let people = matching::search(db, member, query, FOUND_SHOWN)?;
+    let cards = people.iter().map(|person| say("card", person)).collect::<Result<Vec<_>>>()?;
+    say("find_results", json!({ "cards": cards, "first": people.first().map(|person| &person.handle) }))
+}
+
+/// Shows the card, and offers the private summary if it says something else.
+fn show_card(tx: &Tx<'_>, member: MemberId, route: &Route) -> Result<()> {
+    let person = directory::person(tx, member)?;
+    let unpublished =
+        memory::get(tx, member)?.profile.filter(|profile| Some(profile) != person.card.as_ref());
+    if person.card.is_some() {
+        route.message(say("card_shown", json!({ "card": say("card", &person)? }))?).send(tx)?;
+    } else if unpublished.is_none() {
+        route.message(say("card_missing", &person)?).send(tx)?;
+    }
+    unpublished.map_or(Ok(()), |profile| offers::offer(tx, member, route, &profile))
+}
+
+fn write_card(tx: &Tx<'_>, member: MemberId, text: &str) -> Result<String> {
+    if text.chars().count() > Profile::SUMMARY_CHARS {
+        return say("card_too_long", json!({ "most": Profile::SUMMARY_CHARS }));
+    }
+    cards::publish(tx, member, &Profile { summary: text.into(), ..Profile::default() }, Author::Member)?;
+    say("card_saved", json!({ "card": say("card", directory::person(tx, member)?)? }))
+}
+
+fn send(tx: &Tx<'_>, member: MemberId, arguments: &str) -> Result<String> {
+    let Some((recipient, text)) = arguments.split_once(char::is_whitespace) else {
+        return say("send_usage", ());
+    };
+    say("relay_result", relay::send(tx, member, recipient, text, Approval::Given)?)
+}
+
+/// Lists what was delivered before. What was not follows, as messages of its own.
+fn show_inbox(tx: &Tx<'_>, member: MemberId, route: &Route) -> Result<()> {
+    let entries = inbox::delivered(tx, member, INBOX_SHOWN)?;
+    if !entries.is_empty() || inbox::pending(tx, member)?.is_empty() {
+        route.message(say("inbox", json!({ "entries": entries }))?).send(tx)?;
+    }
+    inbox::push_pending(tx, member).map(drop)
+}

@@ -1,0 +1,86 @@
+//! Takes in what a member sent, inside the transaction in which their channel accepts it.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::limits::{self, Pace};
+use super::requests::{self, Action};
+use super::turn;
+use crate::assets::say;
+use crate::clock::Millis;
+use crate::community::members::{self, Account};
+use crate::community::outbox::{Channel, Route};
+use crate::config::Settings;
+use crate::engine::Engine;
+use crate::messaging::inbox;
+use crate::store::Tx;
+
+/// Something that a person did in a private chat.
+#[derive(Clone, Debug)]
+pub struct Inbound {
+    pub account: Account,
+    pub route: Route,
+    pub sent_at: Millis,
+    pub input: Input,
+}
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    Text {
+        text: String,
+        /// The channel may have cut a longer text here.
+        may_continue: bool,
+    },
+    Command {
+        name: String,
+        arguments: String,
+    },
+    Tap {
+        choice: String,
+        receipt: Value,
+    },
+    Unreadable,
+}
+
+pub fn accept(tx: &Tx<'_>, settings: &Settings, inbound: Inbound) -> Result<()> {
+    let Inbound { account, route, sent_at, input } = inbound;
+    let arrival = members::arrive(tx, &account)?;
+    let member = arrival.member;
+    if arrival.is_back {
+        inbox::push_pending(tx, member)?;
+    }
+
+    // About three quarters of the context, which leaves the rest for the prompt.
+    let most_bytes = settings.model.context_tokens.get() as usize * 3;
+    let action = match input {
+        Input::Text { .. } if !Engine::is_configured(settings) => Action::Say(say("no_model", ())?),
+        Input::Text { text, .. } if text.len() > most_bytes => Action::Say(say("turn_too_long", ())?),
+        Input::Text { text, may_continue } => {
+            match limits::count_message(tx, &settings.limits, member, sent_at)? {
+                Pace::Within => return turn::enqueue(tx, member, route, text, may_continue),
+                Pace::JustOver => Action::Say(say("limit_messages", ())?),
+                Pace::Over => return Ok(()),
+            }
+        }
+        Input::Command { name, arguments } => {
+            // It takes effect in order with the member's messages, though its reply does not wait for them.
+            if name == "new" {
+                turn::enqueue_restart(tx, member)?;
+            }
+            Action::Command { name, arguments }
+        }
+        Input::Tap { choice, receipt } => Action::Tap { choice, receipt },
+        Input::Unreadable => Action::Say(say("unreadable", ())?),
+    };
+    requests::enqueue(tx, member, route, action)
+}
+
+/// Records that an account blocked or unblocked the bot. On return, what was kept for them is sent.
+pub fn set_reachable(tx: &Tx<'_>, channel: Channel, address: &str, reachable: bool) -> Result<()> {
+    if let Some(member) = members::set_reachable(tx, channel, address, reachable)?
+        && reachable
+    {
+        inbox::push_pending(tx, member)?;
+    }
+    Ok(())
+}

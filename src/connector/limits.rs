@@ -1,0 +1,99 @@
+//! How much a member, and the community, may ask of the model.
+
+use anyhow::Result;
+
+use crate::clock::{self, DAY, MINUTE, Millis};
+use crate::community::MemberId;
+use crate::config::Limits;
+use crate::engine::Usage;
+use crate::store::{Db, Tx};
+
+const EVERYONE: MemberId = 0;
+const USAGE_KEPT_DAYS: i64 = 400;
+
+pub enum Pace {
+    Within,
+    /// The first message past the limit, which is the one to tell them about.
+    JustOver,
+    Over,
+}
+
+/// Whose allowance for today is used up.
+#[derive(Clone, Copy)]
+pub enum Spent {
+    Member,
+    Community,
+}
+
+/// Counts by when a message was sent, so that a backlog after an outage is not taken for a flood.
+pub fn count_message(tx: &Tx<'_>, limits: &Limits, member: MemberId, sent_at: Millis) -> Result<Pace> {
+    let most = i64::from(limits.member_messages_per_minute);
+    if most == 0 {
+        return Ok(Pace::Within);
+    }
+    tx.run(
+        "INSERT INTO allowances (member_id, minute_started, messages) VALUES (?1, ?2, 1)
+         ON CONFLICT DO UPDATE SET
+             messages = iif(abs(?2 - minute_started) < ?3, messages + 1, 1),
+             minute_started = iif(abs(?2 - minute_started) < ?3, minute_started, ?2)",
+        (member, sent_at, MINUTE),
+    )?;
+    let count: i64 = tx.value("SELECT messages FROM allowances WHERE member_id = ?", [member])?.unwrap_or(0);
+    Ok(match count - most {
+        ..=0 => Pace::Within,
+        1 => Pace::JustOver,
+        _ => Pace::Over,
+    })
+}
+
+pub fn spent(db: &Db, limits: &Limits, member: MemberId) -> Result<Option<Spent>> {
+    for (whose, most, spent) in [
+        (EVERYONE, limits.tokens_per_day, Spent::Community),
+        (member, limits.member_tokens_per_day, Spent::Member),
+    ] {
+        let most = i64::try_from(most).unwrap_or(i64::MAX);
+        let query =
+            "SELECT 1 FROM usage WHERE day = ? AND member_id = ? AND prompt_tokens + completion_tokens >= ?";
+        if most > 0 && db.exists(query, [today(), whose, most])? {
+            return Ok(Some(spent));
+        }
+    }
+    Ok(None)
+}
+
+/// Whether the member has yet to hear today that an allowance is used up. Notes that they now will.
+pub fn should_tell(tx: &Tx<'_>, member: MemberId) -> Result<bool> {
+    let changed = tx.run(
+        "INSERT INTO allowances (member_id, told_on_day) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET told_on_day = ?2 WHERE told_on_day != ?2",
+        [member, today()],
+    )?;
+    Ok(changed > 0)
+}
+
+pub fn record_usage(tx: &Tx<'_>, member: MemberId, usage: Usage) -> Result<()> {
+    if usage.prompt_tokens == 0 && usage.completion_tokens == 0 {
+        return Ok(());
+    }
+    for whose in [member, EVERYONE] {
+        tx.run(
+            "INSERT INTO usage (day, member_id, prompt_tokens, completion_tokens) VALUES (?1, ?2, ?3, ?4)
+             ON CONFLICT DO UPDATE SET prompt_tokens = prompt_tokens + ?3, completion_tokens = completion_tokens + ?4",
+            (today(), whose, usage.prompt_tokens, usage.completion_tokens),
+        )?;
+    }
+    Ok(())
+}
+
+pub fn prune_usage(tx: &Tx<'_>) -> Result<()> {
+    tx.run("DELETE FROM usage WHERE day < ?", [today() - USAGE_KEPT_DAYS])?;
+    Ok(())
+}
+
+/// When the daily allowances start again.
+pub fn next_reset() -> Millis {
+    (today() + 1) * DAY
+}
+
+fn today() -> i64 {
+    clock::now() / DAY
+}

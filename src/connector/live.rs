@@ -1,0 +1,98 @@
+//! The turns being worked on right now, for channels to show as typing and drafts. None of it is stored.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use tokio::sync::Notify;
+
+use crate::community::outbox::Route;
+use crate::jobs::JobId;
+
+#[derive(Clone, Default)]
+pub struct LiveTurns(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    turns: Mutex<HashMap<JobId, Arc<LiveTurn>>>,
+    began: Notify,
+}
+
+pub struct LiveTurn {
+    pub route: Route,
+    pub began: Instant,
+    /// A channel holds this while it shows a preview. So the reply never overtakes one,
+    /// which would leave a stale draft on the screen.
+    pub screen: Arc<tokio::sync::Mutex<Screen>>,
+    draft: Mutex<String>,
+}
+
+/// What the member has been shown of a turn.
+#[derive(Default)]
+pub struct Screen {
+    pub is_closed: bool,
+    pub refuses_drafts: bool,
+    pub draft: String,
+    pub shown_at: Option<Instant>,
+}
+
+/// Keeps a turn listed until it is dropped.
+pub(super) struct Listing<'a> {
+    turns: &'a LiveTurns,
+    id: JobId,
+    turn: Arc<LiveTurn>,
+}
+
+impl LiveTurns {
+    /// Waits until there are some.
+    pub async fn wait_for_any(&self) {
+        let began = self.0.began.notified();
+        if lock(&self.0.turns).is_empty() {
+            began.await;
+        }
+    }
+
+    pub fn all(&self) -> Vec<(JobId, Arc<LiveTurn>)> {
+        lock(&self.0.turns).iter().map(|(id, turn)| (*id, turn.clone())).collect()
+    }
+
+    pub(super) fn begin(&self, id: JobId, route: Route) -> Listing<'_> {
+        let turn = Arc::new(LiveTurn {
+            route,
+            began: Instant::now(),
+            screen: Arc::default(),
+            draft: Mutex::default(),
+        });
+        lock(&self.0.turns).insert(id, turn.clone());
+        self.0.began.notify_waiters();
+        Listing { turns: self, id, turn }
+    }
+}
+
+impl LiveTurn {
+    /// The reply so far, as Markdown.
+    pub fn draft(&self) -> String {
+        lock(&self.draft).clone()
+    }
+}
+
+impl Listing<'_> {
+    pub fn show(&self, draft: &str) {
+        draft.clone_into(&mut lock(&self.turn.draft));
+    }
+
+    /// Waits out any preview that is being sent, and allows no more.
+    pub async fn close(&self) {
+        self.turn.screen.lock().await.is_closed = true;
+    }
+}
+
+impl Drop for Listing<'_> {
+    fn drop(&mut self) {
+        lock(&self.turns.0.turns).remove(&self.id);
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

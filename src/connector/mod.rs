@@ -1,0 +1,60 @@
+//! The Connector: what happens to a member's message, whichever channel brought it.
+
+mod commands;
+mod compactor;
+mod intake;
+mod limits;
+pub mod live;
+mod prompt;
+mod requests;
+mod summarizer;
+mod taps;
+pub mod tools;
+mod turn;
+
+use std::sync::Arc;
+
+use crate::config::Config;
+use crate::engine::{Engine, Fault};
+use crate::jobs::{Handler, Job, Next};
+use crate::store::Store;
+
+pub use commands::{is_command, menu};
+pub use intake::{Inbound, Input, accept, set_reachable};
+pub use limits::prune_usage;
+
+/// An unusable answer may be bad luck, but the same again is paid for again.
+const GARBLED_ATTEMPTS: u32 = 3;
+
+pub struct Connector {
+    pub store: Store,
+    pub config: Config,
+    pub engine: Engine,
+    pub live: live::LiveTurns,
+}
+
+impl Connector {
+    pub fn handlers(self: &Arc<Self>) -> Vec<Arc<dyn Handler>> {
+        vec![
+            Arc::new(requests::Requests(self.clone())),
+            Arc::new(turn::Turns(self.clone())),
+            Arc::new(summarizer::Summarizer(self.clone())),
+            Arc::new(compactor::Compactor(self.clone())),
+        ]
+    }
+
+    /// Work that no one is waiting for gets a small share of the model.
+    fn background_concurrency(&self) -> usize {
+        usize::from(self.config.get().model.concurrency.get()).div_ceil(8)
+    }
+}
+
+/// What the queue should do with a job whose model call failed.
+fn after_fault(fault: &Fault, job: &Job) -> Next {
+    match fault {
+        Fault::Local(error) => Next::after_error(error),
+        Fault::Outage { retry_after, .. } => Next::Retry { reason: fault.to_string(), after: *retry_after },
+        Fault::Garbled(_) if job.failures + 1 < GARBLED_ATTEMPTS => Next::retry(fault.to_string()),
+        _ => Next::Fail(fault.to_string()),
+    }
+}

@@ -1,0 +1,72 @@
+//! Commands, taps and fixed replies. They have a line of their own, so they never wait behind a model.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Connector, commands, taps};
+use crate::assets::say;
+use crate::community::MemberId;
+use crate::community::outbox::Route;
+use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
+use crate::store::Tx;
+
+const KIND: &str = "request";
+/// Replies leave at a message a second, so without a bound one member could queue them for ever.
+const MOST_WAITING: u32 = 200;
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Command { name: String, arguments: String },
+    Tap { choice: String, receipt: Value },
+    Say(String),
+}
+
+#[derive(Deserialize, Serialize)]
+struct Request {
+    member: MemberId,
+    route: Route,
+    action: Action,
+}
+
+pub fn enqueue(tx: &Tx<'_>, member: MemberId, route: Route, action: Action) -> Result<()> {
+    let key = member.to_string();
+    let waiting = jobs::waiting_in(tx, KIND, &key)?
+        + jobs::waiting_in(tx, route.channel.delivery_job(), &route.address)?;
+    let action = match waiting.cmp(&MOST_WAITING) {
+        std::cmp::Ordering::Less => action,
+        std::cmp::Ordering::Equal => Action::Say(say("limit_backlog", ())?),
+        std::cmp::Ordering::Greater => return Ok(()),
+    };
+    jobs::enqueue(tx, KIND, &key, &Request { member, route, action })
+}
+
+pub struct Requests(pub Arc<Connector>);
+
+#[async_trait]
+impl Handler for Requests {
+    fn policy(&self) -> Policy {
+        Policy { kind: KIND, concurrency: 64, attempts: 3, drains: true }
+    }
+
+    async fn run(&self, job: &Job) -> Result<Outcome> {
+        let Request { member, route, action } = job.payload()?;
+        Ok(match action {
+            Action::Command { name, arguments } => {
+                commands::run(&self.0, member, route, &name, arguments).await?
+            }
+            Action::Tap { choice, receipt } => {
+                Next::Done.with(move |tx| taps::answer(tx, member, &route, &choice, &receipt))
+            }
+            Action::Say(markdown) => Next::Done.with(move |tx| route.message(markdown.clone()).send(tx)),
+        })
+    }
+
+    fn gave_up(&self, tx: &Tx<'_>, job: &Job) -> Result<()> {
+        job.payload::<Request>()?.route.message(say("command_failed", ())?).send(tx)
+    }
+}

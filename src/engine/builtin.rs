@@ -1,0 +1,166 @@
+//! The tool-calling loop of one turn.
+
+use serde_json::json;
+
+use super::history::Exchange;
+use super::message::{self, Echo, Message, Role, ToolCall};
+use super::provider::Request;
+use super::tools::{self, Effect, Tool};
+use super::{Answer, Compaction, Engine, Fault, Host, Meter, Progress, Turn, context_tools, window};
+use crate::assets;
+use crate::config::Model;
+
+/// Calls past this many in one step get an error instead of being run.
+const CALLS_PER_STEP: usize = 8;
+
+pub(super) struct Run<'a> {
+    pub engine: &'a Engine,
+    pub model: &'a Model,
+    pub turn: Turn<'a>,
+    pub meter: &'a Meter,
+    /// The most tokens in a prompt. It shrinks if the provider says that it holds less.
+    pub limit: usize,
+    host: &'a dyn Host,
+    tools: Vec<&'a Tool>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(
+        engine: &'a Engine,
+        model: &'a Model,
+        turn: Turn<'a>,
+        host: &'a dyn Host,
+        meter: &'a Meter,
+    ) -> Self {
+        let tools = host.tools().iter().chain(context_tools::TOOLS.iter()).collect();
+        Self { engine, model, turn, meter, limit: model.context_tokens.get() as usize, host, tools }
+    }
+
+    pub async fn finish(mut self, progress: &mut Progress) -> Result<Answer, Fault> {
+        loop {
+            self.run_open_calls(progress).await?;
+            let steps = progress.work.iter().filter(|message| message.role == Role::Assistant).count();
+            let is_last = steps + 1 >= usize::from(self.model.max_steps.get());
+            let reply = self.ask(&progress.work, is_last).await?;
+            if reply.tool_calls.is_empty() {
+                return Ok(self.conclude(reply, progress));
+            }
+            if is_last {
+                return Err(Fault::Looped);
+            }
+            let has_effect = reply
+                .tool_calls
+                .iter()
+                .filter_map(|call| self.tool(call))
+                .any(|tool| tool.effect != Effect::None);
+            progress.work.push(reply);
+            // Asked again, the model would word its call differently and the effect would happen
+            // twice. A step that only reads costs no commit.
+            if has_effect {
+                self.host.checkpoint(progress).await?;
+            }
+        }
+    }
+
+    /// Answers the calls of the last step that have no result yet.
+    async fn run_open_calls(&mut self, progress: &mut Progress) -> Result<(), Fault> {
+        let Some(step) = progress.work.iter().rposition(|message| message.role == Role::Assistant) else {
+            return Ok(());
+        };
+        let answered = progress.work.len() - step - 1;
+        for (index, call) in progress.work[step].tool_calls.clone().iter().enumerate().skip(answered) {
+            let mut result = match self.tool(call) {
+                _ if index >= CALLS_PER_STEP => {
+                    tools::error(format!("at most {CALLS_PER_STEP} calls at once"))
+                }
+                None => tools::error("there is no such tool"),
+                Some(tool) if context_tools::TOOLS.iter().any(|own| own.name == tool.name) => {
+                    self.call_context_tool(tool, &call.function.arguments).await?
+                }
+                Some(tool) => self.host.call(&tool.name, &call.function.arguments).await?,
+            };
+            // Each result takes at most half of what is left, so that there is always room to answer.
+            let room = self.limit.saturating_sub(self.fixed_tokens() + work_tokens(&progress.work));
+            let most_bytes = (room * 2).max(400);
+            if result.len() > most_bytes {
+                result.truncate(result.floor_char_boundary(most_bytes));
+                result.push_str("… (cut short)");
+            }
+            progress.work.push(Message::result_of(call, result));
+        }
+        Ok(())
+    }
+
+    /// One step, with as much history as the provider will take.
+    async fn ask(&mut self, work: &[Message], is_last: bool) -> Result<Message, Fault> {
+        loop {
+            let needed = self.fixed_tokens() + work_tokens(work);
+            let past = window::fit(&self.turn.thread.exchanges, self.limit.saturating_sub(needed));
+            let mut messages = vec![Message::new(Role::System, self.system()?)];
+            messages.extend(window::messages(past));
+            messages.push(Message::new(Role::User, self.turn.asked));
+            messages.extend_from_slice(work);
+
+            let request =
+                Request { messages: &messages, tools: &self.tools, may_call: !is_last, schema: None };
+            let result = self
+                .engine
+                .provider
+                .chat(self.model, &request, self.meter, &|draft| self.host.show(draft))
+                .await;
+            let is_own = |exchange: &Exchange| !exchange.work.is_empty() || !exchange.echo.is_empty();
+            match result {
+                Err(Fault::TooLong) if !past.is_empty() => {
+                    tracing::warn!("{}; dropping older history for now", Fault::TooLong);
+                    self.limit = needed + past.iter().map(Exchange::tokens).sum::<usize>() / 2;
+                }
+                // After a change of provider, the old one's tool calls and reasoning may be refused
+                // for ever. What was said is acceptable to all.
+                Err(Fault::Rejected(_)) if past.iter().any(is_own) => {
+                    for exchange in &mut self.turn.thread.exchanges {
+                        (exchange.work, exchange.echo) = (Vec::new(), Echo::new());
+                    }
+                }
+                other => return other,
+            }
+        }
+    }
+
+    fn conclude(mut self, reply: Message, progress: &mut Progress) -> Answer {
+        let exchange = Exchange {
+            echo: reply.echo,
+            ..progress.conclude(self.turn.asked, reply.content.unwrap_or_default())
+        };
+        let room = self.history_room();
+        self.turn.thread.exchanges.push(exchange.clone());
+        let compaction = window::is_crowded(&self.turn.thread.exchanges, room)
+            .then_some(Compaction { room, keep: window::KEPT });
+        Answer { exchange, compaction }
+    }
+
+    fn tool(&self, call: &ToolCall) -> Option<&'a Tool> {
+        self.tools.iter().find(|tool| tool.name == call.function.name).copied()
+    }
+
+    /// The notes join the one system message: many chat templates allow no second.
+    fn system(&self) -> anyhow::Result<String> {
+        let Some(digest) = &self.turn.thread.digest else { return Ok(self.turn.system.into()) };
+        let notes = assets::prompt("notes", json!({ "notes": json!(digest).to_string() }))?;
+        Ok(format!("{}\n{notes}", self.turn.system))
+    }
+
+    /// Everything in a prompt but past exchanges and this turn's tool traffic.
+    pub fn fixed_tokens(&self) -> usize {
+        let texts =
+            [self.turn.system, self.turn.asked, self.turn.thread.digest.as_deref().unwrap_or_default()];
+        texts.into_iter().chain(self.tools.iter().map(|tool| tool.wire.get())).map(message::tokens).sum()
+    }
+
+    pub fn history_room(&self) -> usize {
+        self.limit.saturating_sub(self.fixed_tokens() - message::tokens(self.turn.asked)).max(200)
+    }
+}
+
+fn work_tokens(work: &[Message]) -> usize {
+    work.iter().map(Message::tokens).sum()
+}

@@ -1,0 +1,83 @@
+//! Replaces the older part of a thread with notes that the model writes.
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::history::{self, Exchange};
+use super::{Engine, Fault, Meter, Task, window};
+use crate::config::Model;
+use crate::{assets, text};
+
+const DIGEST_CHARS: usize = 2000;
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Compaction {
+    /// The tokens that a prompt has for history.
+    pub(super) room: usize,
+    /// The most exchanges to leave word for word.
+    pub(super) keep: usize,
+}
+
+impl Engine {
+    /// Compacts a member's thread, and returns how many exchanges became notes.
+    pub async fn compact(
+        &self,
+        model: &Model,
+        member: i64,
+        plan: Compaction,
+        meter: &Meter,
+    ) -> Result<usize, Fault> {
+        let mut folded = 0;
+        loop {
+            let (thread, has_more) =
+                self.store.read(move |db| history::thread_from_start(db, member)).await?;
+            let exchanges = &thread.exchanges;
+            let Some(last_seq) = exchanges.last().map(|exchange| exchange.seq) else { return Ok(folded) };
+            let wanted = window::to_fold(exchanges, plan.keep, plan.room);
+            // A long backlog takes several rounds, because the request for notes must fit too.
+            let count = window::count_within(exchanges.iter().map(Exchange::spoken_tokens), plan.room)
+                .max(1)
+                .min(wanted);
+
+            let mut digest = thread.digest;
+            if count > 0 {
+                let input = json!({ "earlier_notes": digest, "conversation": transcript(&exchanges[..count], plan.room) });
+                let task = Task {
+                    instructions: &assets::prompt("digest", ())?,
+                    input: &input.to_string(),
+                    schema: None,
+                };
+                digest = Some(text::clip(&self.provider.complete(model, &task, meter).await?, DIGEST_CHARS));
+            }
+            let (read, first_seq) = (thread.first_seq, exchanges[0].seq + count as i64);
+            self.store
+                .write(move |tx| {
+                    history::fold(tx, member, read, first_seq, digest.as_deref())?;
+                    // The newest exchange keeps its tool results: "the second one, please" refers to them.
+                    history::strip(tx, member, last_seq)
+                })
+                .await?;
+            folded += count;
+            if count == 0 || (count == wanted && !has_more) {
+                return Ok(folded);
+            }
+        }
+    }
+}
+
+/// Exchanges as data for a model to read, without tool traffic, in about `room` tokens at most.
+/// The longest messages give way first.
+pub fn transcript(exchanges: &[Exchange], room: usize) -> serde_json::Value {
+    let sizes = || exchanges.iter().flat_map(|exchange| [exchange.asked.len(), exchange.answer.len()]);
+    let mut most = sizes().max().unwrap_or(0);
+    while most > 40 && sizes().map(|size| size.min(most)).sum::<usize>() > room * 4 {
+        most = most * 3 / 4;
+    }
+    let cut = |text: &str| text[..text.floor_char_boundary(most)].to_owned();
+    exchanges
+        .iter()
+        .flat_map(|exchange| {
+            [json!({ "member": cut(&exchange.asked) }), json!({ "host": cut(&exchange.answer) })]
+        })
+        .collect()
+}

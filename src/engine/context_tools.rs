@@ -1,0 +1,76 @@
+//! `context_status` and `compact_history`: the model's view of its own history.
+
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use super::builtin::Run;
+use super::history::{self, Exchange};
+use super::tools::{self, Tool};
+use super::{Compaction, Fault, window};
+
+pub static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| tools::load("prompts/context-tools.json"));
+
+#[derive(Deserialize)]
+struct Compact {
+    mode: Option<Mode>,
+    #[serde(default, deserialize_with = "tools::count")]
+    keep_last: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    #[serde(alias = "hybrid")]
+    Summarize,
+    Strip,
+}
+
+impl Run<'_> {
+    pub(super) async fn call_context_tool(&mut self, tool: &Tool, arguments: &str) -> Result<String, Fault> {
+        if tool.name == "context_status" {
+            return Ok(self.status());
+        }
+        match tool.arguments(arguments) {
+            Ok(request) => self.compact(request).await,
+            Err(fault) => Ok(tools::error(fault)),
+        }
+    }
+
+    fn status(&self) -> String {
+        let exchanges = &self.turn.thread.exchanges;
+        let crowded = window::is_crowded(exchanges, self.history_room());
+        json!({
+            "estimated_context_tokens": self.size(),
+            "context_limit_tokens": self.limit,
+            "message_count": exchanges.iter().map(|exchange| exchange.work.len() + 2).sum::<usize>(),
+            "has_compact_summary": self.turn.thread.digest.is_some(),
+            "recommendation": if crowded { "elevated: it will be compacted after this turn" } else { "healthy" },
+        })
+        .to_string()
+    }
+
+    async fn compact(&mut self, request: Compact) -> Result<String, Fault> {
+        let (member, before) = (self.turn.member, self.size());
+        let keep = request.keep_last.map_or(4, |keep| keep.max(2) as usize);
+        let store = &self.engine.store;
+        let compacted = if let Some(Mode::Strip) = request.mode {
+            let older: Vec<&Exchange> = self.turn.thread.exchanges.iter().rev().skip(keep).collect();
+            let before_seq = older.first().map_or(0, |exchange| exchange.seq + 1);
+            store.write(move |tx| history::strip(tx, member, before_seq)).await?;
+            older.iter().filter(|exchange| !exchange.work.is_empty()).count()
+        } else {
+            self.engine
+                .compact(self.model, member, Compaction { room: self.history_room(), keep }, self.meter)
+                .await?
+        };
+        self.turn.thread = store.read(move |db| history::thread(db, member)).await?;
+        Ok(json!({ "before_tokens": before, "after_tokens": self.size(), "turns_compacted": compacted })
+            .to_string())
+    }
+
+    fn size(&self) -> usize {
+        self.fixed_tokens() + self.turn.thread.exchanges.iter().map(Exchange::tokens).sum::<usize>()
+    }
+}

@@ -1,0 +1,150 @@
+//! Each member's conversation with the model, stored as whole exchanges.
+
+use anyhow::Result;
+use rusqlite::Row;
+
+use super::message::{self, Echo, Message, Role};
+use crate::clock;
+use crate::store::{Db, Json, Tx};
+
+/// The most exchanges that are ever read at once.
+const MOST_READ: u32 = 64;
+/// Kept behind the thread's start, for the summarizer's last 50 messages.
+pub const RECENT: u32 = 25;
+
+/// What a member asked, the tool traffic that followed, and the answer.
+#[derive(Clone, Debug, Default)]
+pub struct Exchange {
+    pub seq: i64,
+    pub asked: String,
+    pub work: Vec<Message>,
+    pub answer: String,
+    pub echo: Echo,
+}
+
+/// What the model is shown of the past.
+#[derive(Clone, Debug, Default)]
+pub struct Thread {
+    pub(super) first_seq: i64,
+    /// Notes that stand for everything before `exchanges`.
+    pub digest: Option<String>,
+    pub exchanges: Vec<Exchange>,
+}
+
+impl Exchange {
+    pub fn tokens(&self) -> usize {
+        self.spoken_tokens() + self.work.iter().map(Message::tokens).sum::<usize>()
+    }
+
+    /// Its size once the tool traffic is dropped.
+    pub fn spoken_tokens(&self) -> usize {
+        message::tokens(&self.asked) + message::tokens(&self.answer) + message::echo_tokens(&self.echo)
+    }
+
+    pub(super) fn messages(&self) -> impl Iterator<Item = Message> {
+        let answer = Message { echo: self.echo.clone(), ..Message::new(Role::Assistant, &self.answer) };
+        std::iter::once(Message::new(Role::User, &self.asked))
+            .chain(self.work.iter().cloned())
+            .chain([answer])
+    }
+}
+
+/// The member's thread, with its newest exchanges.
+pub fn thread(db: &Db, member: i64) -> Result<Thread> {
+    let mut thread = start(db, member)?;
+    thread.exchanges = newest(db, member, thread.first_seq, MOST_READ)?;
+    Ok(thread)
+}
+
+/// The member's thread, with its oldest exchanges, and whether others follow them.
+pub(super) fn thread_from_start(db: &Db, member: i64) -> Result<(Thread, bool)> {
+    let mut thread = start(db, member)?;
+    thread.exchanges = db.all(
+        "SELECT seq, asked, answer, work, echo FROM exchanges WHERE member_id = ? AND seq >= ? ORDER BY seq LIMIT ?",
+        (member, thread.first_seq, MOST_READ),
+        read_exchange,
+    )?;
+    let has_more = thread.exchanges.len() == MOST_READ as usize;
+    Ok((thread, has_more))
+}
+
+/// The last 50 messages, whether or not the model is still shown them.
+pub fn recent(db: &Db, member: i64) -> Result<Vec<Exchange>> {
+    newest(db, member, 0, RECENT)
+}
+
+pub fn append(tx: &Tx<'_>, member: i64, exchange: &Exchange) -> Result<()> {
+    let work = Some(&exchange.work).filter(|work| !work.is_empty()).map(Json);
+    let echo = Some(&exchange.echo).filter(|echo| !echo.is_empty()).map(Json);
+    tx.run(
+        "INSERT INTO exchanges (member_id, seq, created_at, asked, answer, work, echo) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (member, next_seq(tx, member)?, clock::now(), &exchange.asked, &exchange.answer, work, echo),
+    )?;
+    Ok(())
+}
+
+/// Starts an empty thread.
+pub fn restart(tx: &Tx<'_>, member: i64) -> Result<()> {
+    move_start(tx, member, next_seq(tx, member)?, None)
+}
+
+/// Puts `digest` in place of the exchanges before `first_seq`, unless the thread's start has
+/// moved since `read` was read: a restart must not be undone by notes on what came before it.
+pub(super) fn fold(tx: &Tx<'_>, member: i64, read: i64, first_seq: i64, digest: Option<&str>) -> Result<()> {
+    if start(tx, member)?.first_seq == read {
+        move_start(tx, member, first_seq, digest)?;
+    }
+    Ok(())
+}
+
+/// Drops the tool traffic of the exchanges before `seq`.
+pub(super) fn strip(tx: &Tx<'_>, member: i64, seq: i64) -> Result<()> {
+    tx.run(
+        "UPDATE exchanges SET work = NULL WHERE member_id = ? AND seq < ? AND work IS NOT NULL",
+        [member, seq],
+    )?;
+    Ok(())
+}
+
+fn move_start(tx: &Tx<'_>, member: i64, first_seq: i64, digest: Option<&str>) -> Result<()> {
+    tx.run(
+        "INSERT INTO threads (member_id, first_seq, digest) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET first_seq = ?2, digest = ?3",
+        (member, first_seq, digest),
+    )?;
+    let needed_from = first_seq.min(next_seq(tx, member)? - i64::from(RECENT));
+    tx.run("DELETE FROM exchanges WHERE member_id = ? AND seq < ?", [member, needed_from])?;
+    Ok(())
+}
+
+fn start(db: &Db, member: i64) -> Result<Thread> {
+    let stored = db.one("SELECT first_seq, digest FROM threads WHERE member_id = ?", [member], |row| {
+        Ok(Thread { first_seq: row.get(0)?, digest: row.get(1)?, exchanges: Vec::new() })
+    })?;
+    Ok(stored.unwrap_or_default())
+}
+
+fn next_seq(db: &Db, member: i64) -> Result<i64> {
+    Ok(db
+        .value("SELECT seq + 1 FROM exchanges WHERE member_id = ? ORDER BY seq DESC LIMIT 1", [member])?
+        .unwrap_or(0))
+}
+
+fn newest(db: &Db, member: i64, from_seq: i64, limit: u32) -> Result<Vec<Exchange>> {
+    let mut exchanges = db.all(
+        "SELECT seq, asked, answer, work, echo FROM exchanges WHERE member_id = ? AND seq >= ? ORDER BY seq DESC LIMIT ?",
+        (member, from_seq, limit),
+        read_exchange,
+    )?;
+    exchanges.reverse();
+    Ok(exchanges)
+}
+
+fn read_exchange(row: &Row<'_>) -> rusqlite::Result<Exchange> {
+    Ok(Exchange {
+        seq: row.get(0)?,
+        asked: row.get(1)?,
+        answer: row.get(2)?,
+        work: row.get::<_, Option<Json<_>>>(3)?.map(|work| work.0).unwrap_or_default(),
+        echo: row.get::<_, Option<Json<_>>>(4)?.map(|echo| echo.0).unwrap_or_default(),
+    })
+}

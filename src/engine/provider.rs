@@ -1,0 +1,312 @@
+//! One call to an OpenAI-compatible chat API. It never waits to try again: the job queue does that.
+
+use std::pin::pin;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{Client, Method, Response};
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use super::completion::{Completion, Frame};
+use super::dialect::Dialect;
+use super::message::{Message, Role};
+use super::tools::Tool;
+use super::{Fault, Meter, Task};
+use crate::config::{Model, WebUrl};
+use crate::health::{Health, State};
+use crate::{http, text};
+
+/// A stream spends a few hundred bytes on each token.
+const ANSWER_BYTES: usize = 16 << 20;
+const ERROR_BYTES: usize = 256 << 10;
+
+const TOO_LONG: &[&str] = &[
+    "context_length",
+    "context length",
+    "context size",
+    "context window",
+    "prompt is too long",
+    "input token count",
+    "maximum model length",
+];
+const OUT_OF_CREDIT: &[&str] = &["insufficient_quota", "insufficient balance"];
+
+pub struct Request<'a> {
+    pub messages: &'a [Message],
+    pub tools: &'a [&'a Tool],
+    pub may_call: bool,
+    pub schema: Option<&'a Value>,
+}
+
+pub struct Provider {
+    client: Client,
+    health: Health,
+    /// First come, first served. A member has one turn at a time, so no one can crowd it.
+    slots: Semaphore,
+    /// What has been learned, and about which model: settings can change under us.
+    learned: Mutex<(Option<WebUrl>, Option<String>, Dialect)>,
+}
+
+/// A provider's "no", before it is understood.
+struct Complaint {
+    status: u16,
+    body: String,
+    retry_after: Option<Duration>,
+}
+
+impl Provider {
+    pub fn new(client: Client, health: Health, model: &Model) -> Self {
+        Self {
+            client,
+            health,
+            slots: Semaphore::new(model.concurrency.get().into()),
+            learned: Mutex::default(),
+        }
+    }
+
+    pub async fn complete(&self, model: &Model, task: &Task<'_>, meter: &Meter) -> Result<String, Fault> {
+        let messages = [Message::new(Role::System, task.instructions), Message::new(Role::User, task.input)];
+        let request = Request { messages: &messages, tools: &[], may_call: true, schema: task.schema };
+        self.chat(model, &request, meter, &|_| {})
+            .await?
+            .content
+            .ok_or_else(|| Fault::Garbled("it has no text".into()))
+    }
+
+    /// Streams one reply, passing the text so far to `show`.
+    pub async fn chat(
+        &self,
+        model: &Model,
+        request: &Request<'_>,
+        meter: &Meter,
+        show: &(dyn Fn(&str) + Sync),
+    ) -> Result<Message, Fault> {
+        let _slot = self.slots.acquire().await.map_err(anyhow::Error::new)?;
+        let result = self.adapt_and_ask(model, request, meter, show).await;
+        match &result {
+            Ok(_) => self.health.set("model", State::Ok),
+            Err(Fault::Outage { .. } | Fault::Misconfigured(_) | Fault::Garbled(_)) => {
+                self.health.set("model", State::Down)
+            }
+            Err(_) => false,
+        };
+        result
+    }
+
+    async fn adapt_and_ask(
+        &self,
+        model: &Model,
+        request: &Request<'_>,
+        meter: &Meter,
+        show: &(dyn Fn(&str) + Sync),
+    ) -> Result<Message, Fault> {
+        // Each round gives up one thing for good, so this ends.
+        loop {
+            let dialect = self.with_dialect(model, |dialect| dialect.clone());
+            let Some(name) = model.name.as_ref().or(dialect.found_name.as_ref()) else {
+                let only = self.only_model(model).await?;
+                self.with_dialect(model, |dialect| dialect.found_name = Some(only));
+                continue;
+            };
+            let body = dialect.body(name, model.reply_tokens.get(), request).map_err(anyhow::Error::new)?;
+            let request_bytes = body.len();
+            let complaint = match self.send(model, Method::POST, &["chat", "completions"], body).await? {
+                Ok(response) => {
+                    let mut completion = Completion::default();
+                    let read = read_answer(response, silence(model), &mut completion, show).await;
+                    if matches!(read, Ok(None)) || !completion.visible().is_empty() {
+                        meter.add(completion.usage(request_bytes));
+                    }
+                    match read? {
+                        None => return completion.into_message(),
+                        Some(complaint) => complaint,
+                    }
+                }
+                Err(complaint) => complaint,
+            };
+            let said = complaint.body.to_lowercase();
+            let is_about_form =
+                matches!(complaint.status, 400 | 404 | 422 | 500 | 501) && !mentions(&said, TOO_LONG);
+            match self.with_dialect(model, |known| {
+                is_about_form.then(|| known.learn(&dialect, request, &said)).flatten()
+            }) {
+                Some(change) => {
+                    tracing::warn!("the provider rejected part of the request; from now on {change}")
+                }
+                None => return Err(complaint.into_fault(model)),
+            }
+        }
+    }
+
+    /// A server with a single model, such as llama.cpp, needs no `model.name`.
+    async fn only_model(&self, model: &Model) -> Result<String, Fault> {
+        let response = self
+            .send(model, Method::GET, &["models"], Vec::new())
+            .await?
+            .map_err(|complaint| complaint.into_fault(model))?;
+        let body = http::body(response, ANSWER_BYTES, silence(model))
+            .await
+            .map_err(|error| Fault::outage(error.to_string()))?;
+        let listing: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let names: Vec<&str> = listing["data"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|entry| entry["id"].as_str())
+            .collect();
+        match names[..] {
+            [only] => Ok(only.into()),
+            _ => Err(Fault::Misconfigured(format!(
+                "set model.name; the provider offers [{}]",
+                text::clip(&names.join(", "), 300)
+            ))),
+        }
+    }
+
+    async fn send(
+        &self,
+        model: &Model,
+        method: Method,
+        path: &[&str],
+        body: Vec<u8>,
+    ) -> Result<Result<Response, Complaint>, Fault> {
+        let base = model.url.as_ref().ok_or_else(|| Fault::Misconfigured("model.url is not set".into()))?;
+        let mut request =
+            self.client.request(method, base.join(path)).header(CONTENT_TYPE, "application/json").body(body);
+        if let Some(key) = &model.key {
+            request = request.bearer_auth(key.expose());
+        }
+        let response = match tokio::time::timeout(silence(model), request.send()).await {
+            Ok(sent) => sent.map_err(|error| Fault::outage(format!("{base}: {}", http::describe(error))))?,
+            Err(_) => {
+                return Err(Fault::outage(format!("{base} gave no answer in {} s", model.silence_seconds)));
+            }
+        };
+        if response.status().is_success() {
+            return Ok(Ok(response));
+        }
+        let (status, retry_after) = (response.status().as_u16(), http::retry_after(&response));
+        let body = http::body(response, ERROR_BYTES, silence(model)).await.unwrap_or_default();
+        Ok(Err(Complaint { status, body: String::from_utf8_lossy(&body).into(), retry_after }))
+    }
+
+    fn with_dialect<T>(&self, model: &Model, use_it: impl FnOnce(&mut Dialect) -> T) -> T {
+        let mut learned = self.learned.lock().unwrap_or_else(PoisonError::into_inner);
+        if learned.0 != model.url || learned.1 != model.name {
+            *learned = (model.url.clone(), model.name.clone(), Dialect::default());
+        }
+        use_it(&mut learned.2)
+    }
+}
+
+/// Reads a 200 answer into `completion`. Some providers put their errors in one.
+async fn read_answer(
+    response: Response,
+    silence: Duration,
+    completion: &mut Completion,
+    show: &(dyn Fn(&str) + Sync),
+) -> Result<Option<Complaint>, Fault> {
+    let broken = |error: anyhow::Error| Fault::outage(error.to_string());
+    let content_type = response
+        .headers()
+        .get(CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok())
+        .unwrap_or_default()
+        .to_lowercase();
+    if !content_type.contains("event-stream") {
+        let body = http::body(response, ANSWER_BYTES, silence).await.map_err(broken)?;
+        let not_json = |_| {
+            Fault::Garbled(format!(
+                "it is {}, not a chat completion; check model.url, which usually ends in /v1",
+                text::clip(&content_type, 60)
+            ))
+        };
+        return Ok(take(serde_json::from_slice(&body).map_err(not_json)?, completion));
+    }
+
+    let mut events = pin!(http::events(response, ANSWER_BYTES, silence));
+    let mut done = false;
+    loop {
+        // Reading on to the end frees the connection for the next call, but is not worth a wait.
+        let event = if done {
+            tokio::time::timeout(Duration::from_millis(50), events.next()).await.ok().flatten()
+        } else {
+            events.next().await
+        };
+        let data = match event {
+            Some(Ok(event)) => event.data.unwrap_or_default(),
+            _ if done || completion.has_ended() => return Ok(None),
+            Some(Err(error)) => return Err(broken(error)),
+            None => return Err(Fault::outage("the stream ended in mid-reply")),
+        };
+        done |= data.trim() == "[DONE]";
+        if done || data.trim().is_empty() {
+            continue;
+        }
+        // The parser's own message may quote the reply.
+        let frame = serde_json::from_str(&data)
+            .map_err(|_| Fault::Garbled("its stream holds something other than chat chunks".into()))?;
+        if let Some(complaint) = take(frame, completion) {
+            return Ok(Some(complaint));
+        }
+        show(completion.visible());
+    }
+}
+
+fn take(mut frame: Frame, completion: &mut Completion) -> Option<Complaint> {
+    let Some(error) = frame.error.take() else {
+        completion.add(frame);
+        return None;
+    };
+    let status = error["code"]
+        .as_u64()
+        .and_then(|code| u16::try_from(code).ok())
+        .filter(|code| (400..600).contains(code));
+    Some(Complaint { status: status.unwrap_or(502), body: error.to_string(), retry_after: None })
+}
+
+impl Complaint {
+    fn into_fault(self, model: &Model) -> Fault {
+        let said = self.body.to_lowercase();
+        let reason = format!("HTTP {}: {}", self.status, self.summary(model));
+        match self.status {
+            413 => Fault::TooLong,
+            400 | 422 | 500 | 502 if mentions(&said, TOO_LONG) => Fault::TooLong,
+            status if status == 402 || mentions(&said, OUT_OF_CREDIT) => {
+                Fault::Misconfigured(format!("{reason}; add credit to the account"))
+            }
+            408 | 409 | 425 | 429 | 500.. => Fault::Outage { reason, retry_after: self.retry_after },
+            401 | 403 => Fault::Misconfigured(format!("{reason}; check model.key")),
+            ..400 | 404 | 405 => Fault::Misconfigured(format!(
+                "{reason}; check model.name and model.url, which usually ends in /v1"
+            )),
+            _ => Fault::Rejected(reason),
+        }
+    }
+
+    /// The provider's own sentence. The rest of the body may quote the prompt, so it is left out.
+    fn summary(&self, model: &Model) -> String {
+        let Ok(body) = serde_json::from_str::<Value>(&self.body) else {
+            return "the answer is not JSON".into();
+        };
+        // Gemini wraps its error in a list.
+        let body = body.get(0).unwrap_or(&body);
+        let error = body.get("error").unwrap_or(body);
+        let message = [error, &error["message"], &error["detail"]]
+            .into_iter()
+            .find_map(Value::as_str)
+            .unwrap_or("no reason given");
+        text::one_line(&model.key.as_ref().map_or_else(|| message.into(), |key| key.scrub(message)), 300)
+    }
+}
+
+fn mentions(said: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| said.contains(phrase))
+}
+
+fn silence(model: &Model) -> Duration {
+    Duration::from_secs(model.silence_seconds.get().into())
+}

@@ -1,0 +1,44 @@
+//! How much history goes into a prompt, and when and where to compact it. All sizes are in tokens.
+//!
+//! A thread only grows at its end until it is compacted in one go. So the start of a prompt stays
+//! the same from turn to turn, and a provider's prefix cache covers it.
+
+use super::history::Exchange;
+use super::message::Message;
+
+/// Compaction leaves this many exchanges word for word, where they fit.
+pub const KEPT: usize = 10;
+/// Short exchanges are compacted at this count, long before they fill the context: every one is paid for in every prompt.
+const MOST: usize = 24;
+
+/// The newest exchanges that fit in `room`.
+pub fn fit(exchanges: &[Exchange], room: usize) -> &[Exchange] {
+    &exchanges[exchanges.len() - count_within(exchanges.iter().rev().map(Exchange::tokens), room)..]
+}
+
+/// `exchanges` as the messages of a prompt.
+pub fn messages(exchanges: &[Exchange]) -> impl Iterator<Item = Message> {
+    exchanges.iter().flat_map(Exchange::messages)
+}
+
+/// Whether to compact now, while there is still room for the next turn or two.
+pub fn is_crowded(exchanges: &[Exchange], room: usize) -> bool {
+    exchanges.len() >= MOST || exchanges.iter().map(Exchange::tokens).sum::<usize>() > room * 3 / 4
+}
+
+/// How many of the oldest exchanges to fold into notes, so that at most `keep` remain and
+/// they leave half of `room` free.
+pub fn to_fold(exchanges: &[Exchange], keep: usize, room: usize) -> usize {
+    exchanges.len() - count_within(exchanges.iter().rev().take(keep).map(Exchange::spoken_tokens), room / 2)
+}
+
+/// How many of `sizes`, from the first, add up to no more than `room`.
+pub(super) fn count_within(sizes: impl Iterator<Item = usize>, room: usize) -> usize {
+    let mut used = 0;
+    sizes
+        .take_while(|size| {
+            used += size;
+            used <= room
+        })
+        .count()
+}

@@ -1,0 +1,107 @@
+//! Starts the jobs that are due, within each kind's concurrency.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::{Handler, Job, JobId, Policy, runner, table};
+use crate::clock::{self, MINUTE, Millis, SECOND};
+use crate::store::{Db, Store};
+
+pub struct Queue {
+    store: Store,
+    handlers: Vec<Arc<dyn Handler>>,
+    lanes: Vec<Lane>,
+}
+
+#[derive(Clone)]
+struct Lane {
+    policy: Policy,
+    running: HashSet<JobId>,
+}
+
+/// What one look at the table found.
+struct Due {
+    jobs: Vec<(usize, Job)>,
+    look_again_at: Millis,
+}
+
+impl Queue {
+    pub fn new(store: Store, handlers: Vec<Arc<dyn Handler>>) -> Self {
+        let lanes = handlers
+            .iter()
+            .map(|handler| Lane { policy: handler.policy(), running: HashSet::new() })
+            .collect();
+        Self { store, handlers, lanes }
+    }
+
+    /// Works until `stop`, then until nothing is running or left to drain.
+    /// Dropping the future abandons the running jobs to the next start.
+    pub async fn run(mut self, stop: CancellationToken) {
+        let mut tasks = JoinSet::new();
+        loop {
+            // A job leaves `running` only here, before the look. So a snapshot that still shows
+            // a job which has since finished can never start it again.
+            while let Some(ended) = tasks.try_join_next() {
+                self.release(ended);
+            }
+            let stopping = stop.is_cancelled();
+            let lanes = self.lanes.clone();
+            let due =
+                self.store.read(move |db| find_due(db, &lanes, stopping)).await.unwrap_or_else(|error| {
+                    tracing::error!("cannot read the job queue: {error:#}");
+                    Due { jobs: Vec::new(), look_again_at: clock::now() + 5 * SECOND }
+                });
+            for (lane, job) in due.jobs {
+                let (id, store, handler) = (job.id, self.store.clone(), self.handlers[lane].clone());
+                self.lanes[lane].running.insert(id);
+                tasks.spawn(async move {
+                    runner::attempt(&store, handler, job).await;
+                    (lane, id)
+                });
+            }
+            if stopping && tasks.is_empty() {
+                return;
+            }
+            let pause = Duration::from_millis((due.look_again_at - clock::now()).try_into().unwrap_or(0));
+            tokio::select! {
+                Some(ended) = tasks.join_next() => self.release(ended),
+                () = self.store.work_announced() => {}
+                () = tokio::time::sleep(pause) => {}
+                () = stop.cancelled(), if !stopping => {}
+            }
+        }
+    }
+
+    fn release(&mut self, ended: Result<(usize, JobId), tokio::task::JoinError>) {
+        match ended {
+            Ok((lane, id)) => _ = self.lanes[lane].running.remove(&id),
+            Err(error) => tracing::error!("a job's runner stopped, so the job waits for a restart: {error}"),
+        }
+    }
+}
+
+fn find_due(db: &Db, lanes: &[Lane], stopping: bool) -> Result<Due> {
+    let now = clock::now();
+    // Timers do not follow the wall clock, so never trust one for long.
+    let mut due = Due { jobs: Vec::new(), look_again_at: now + MINUTE };
+    for (index, Lane { policy, running }) in lanes.iter().enumerate() {
+        let free = policy.concurrency.saturating_sub(running.len());
+        if free == 0 || (stopping && !policy.drains) {
+            continue;
+        }
+        let heads = table::heads(db, policy.kind, policy.concurrency)?;
+        for (id, run_at) in heads.into_iter().filter(|(id, _)| !running.contains(id)).take(free) {
+            if run_at > now {
+                due.look_again_at = due.look_again_at.min(run_at);
+                break;
+            }
+            due.jobs.extend(table::find(db, id)?.map(|job| (index, job)));
+        }
+    }
+    Ok(due)
+}

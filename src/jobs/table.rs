@@ -1,0 +1,177 @@
+//! The queue's rows. In each line (a kind and a key) one job is `ready` and the rest are `waiting`.
+
+use anyhow::Result;
+use rusqlite::Row;
+use serde::{Deserialize, Serialize};
+
+use super::{Job, JobId};
+use crate::clock::{self, DAY, Millis};
+use crate::store::{Db, Json, Tx};
+
+const FAILED_KEPT_FOR: Millis = 30 * DAY;
+const FAILED_KEPT_MOST: i64 = 10_000;
+
+/// A job that ran out of attempts. Its payload is left out: it may hold a member's words.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Failed {
+    pub id: JobId,
+    pub kind: String,
+    pub key: String,
+    pub attempts: u32,
+    pub failed_at: Millis,
+    pub error: String,
+}
+
+/// Adds a job at the end of its line.
+pub fn enqueue(tx: &Tx<'_>, kind: &str, key: &str, payload: &impl Serialize) -> Result<()> {
+    insert(tx, kind, key, payload, clock::now())
+}
+
+/// Makes sure that the line has a job, due at `run_at` unless it is backing off after a failure.
+///
+/// That job may be running and about to finish, so its handler must check for new work as it does.
+pub fn schedule(tx: &Tx<'_>, kind: &str, key: &str, run_at: Millis) -> Result<()> {
+    let moved = tx.run(
+        "UPDATE jobs SET run_at = iif(failures > 0, max(run_at, ?3), ?3) WHERE kind = ?1 AND key = ?2 AND state = 'ready'",
+        (kind, key, run_at),
+    )?;
+    tx.announce_work();
+    if moved == 0 { insert(tx, kind, key, &(), run_at) } else { Ok(()) }
+}
+
+fn insert(tx: &Tx<'_>, kind: &str, key: &str, payload: &impl Serialize, run_at: Millis) -> Result<()> {
+    tx.run(
+        "INSERT INTO jobs (kind, key, state, run_at, created_at, payload) VALUES (?, ?, ?, ?, ?, ?)",
+        (kind, key, state_on_joining(tx, kind, key)?, run_at, clock::now(), Json(payload)),
+    )?;
+    tx.announce_work();
+    Ok(())
+}
+
+fn state_on_joining(db: &Db, kind: &str, key: &str) -> Result<&'static str> {
+    Ok(if is_busy(db, kind, key)? { "waiting" } else { "ready" })
+}
+
+/// Whether a line has any job that has not failed.
+pub fn is_busy(db: &Db, kind: &str, key: &str) -> Result<bool> {
+    db.exists("SELECT 1 FROM jobs WHERE kind = ? AND key = ? AND state = 'ready'", [kind, key])
+}
+
+/// How many jobs wait behind the head of a line.
+pub fn waiting_in(db: &Db, kind: &str, key: &str) -> Result<u32> {
+    Ok(db
+        .value("SELECT count(*) FROM jobs WHERE kind = ? AND key = ? AND state = 'waiting'", [kind, key])?
+        .unwrap_or(0))
+}
+
+/// The next jobs in `job`'s line, oldest first.
+pub fn followers(db: &Db, job: &Job, limit: u32) -> Result<Vec<Job>> {
+    db.all(
+        "SELECT id, kind, key, failures, created_at, payload FROM jobs
+         WHERE kind = ? AND key = ? AND state = 'waiting' ORDER BY id LIMIT ?",
+        (&job.kind, &job.key, limit),
+        read_job,
+    )
+}
+
+/// Removes a follower whose work the head of its line has taken over.
+pub fn absorb(tx: &Tx<'_>, follower: JobId) -> Result<()> {
+    tx.run("DELETE FROM jobs WHERE id = ? AND state = 'waiting'", [follower])?;
+    Ok(())
+}
+
+/// Replaces a job's payload, so that its next attempt resumes from here.
+pub fn save(tx: &Tx<'_>, id: JobId, payload: &impl Serialize) -> Result<()> {
+    tx.run("UPDATE jobs SET payload = ? WHERE id = ?", (Json(payload), id))?;
+    Ok(())
+}
+
+/// Failed jobs, newest first.
+pub fn failed(db: &Db, limit: u32) -> Result<Vec<Failed>> {
+    db.all(
+        "SELECT id, kind, key, failures, run_at, error FROM jobs WHERE state = 'failed' ORDER BY run_at DESC LIMIT ?",
+        [limit],
+        |row| Ok(Failed { id: row.get(0)?, kind: row.get(1)?, key: row.get(2)?, attempts: row.get(3)?, failed_at: row.get(4)?, error: row.get(5)? }),
+    )
+}
+
+/// Puts one failed job, or all of them, back in line. Returns how many.
+pub fn retry_failed(tx: &Tx<'_>, only: Option<JobId>) -> Result<usize> {
+    let found: Vec<(JobId, String, String)> = tx.all(
+        "SELECT id, kind, key FROM jobs WHERE state = 'failed' AND id = coalesce(?, id) ORDER BY id",
+        [only],
+        |row| row.try_into(),
+    )?;
+    for (id, kind, key) in &found {
+        tx.run(
+            "UPDATE jobs SET state = ?, run_at = ?, failures = 0, error = NULL WHERE id = ?",
+            (state_on_joining(tx, kind, key)?, clock::now(), id),
+        )?;
+    }
+    tx.announce_work();
+    Ok(found.len())
+}
+
+pub fn prune_failed(tx: &Tx<'_>) -> Result<()> {
+    tx.run(
+        "DELETE FROM jobs WHERE state = 'failed' AND run_at < max(?, coalesce(
+             (SELECT run_at FROM jobs WHERE state = 'failed' ORDER BY run_at DESC LIMIT 1 OFFSET ?), 0))",
+        (clock::now() - FAILED_KEPT_FOR, FAILED_KEPT_MOST),
+    )?;
+    Ok(())
+}
+
+/// The heads of one kind's lines, soonest first.
+pub(super) fn heads(db: &Db, kind: &str, limit: usize) -> Result<Vec<(JobId, Millis)>> {
+    db.all(
+        "SELECT id, run_at FROM jobs WHERE kind = ? AND state = 'ready' ORDER BY run_at LIMIT ?",
+        (kind, i64::try_from(limit)?),
+        |row| row.try_into(),
+    )
+}
+
+pub fn find(db: &Db, id: JobId) -> Result<Option<Job>> {
+    db.one("SELECT id, kind, key, failures, created_at, payload FROM jobs WHERE id = ?", [id], read_job)
+}
+
+pub(super) fn complete(tx: &Tx<'_>, job: &Job) -> Result<()> {
+    tx.run("DELETE FROM jobs WHERE id = ?", [job.id])?;
+    promote_next(tx, job)
+}
+
+pub(super) fn postpone(tx: &Tx<'_>, job: &Job, run_at: Millis, error: Option<&str>) -> Result<()> {
+    tx.run(
+        "UPDATE jobs SET run_at = ?1, failures = failures + (?2 IS NOT NULL), error = coalesce(?2, error) WHERE id = ?3",
+        (run_at, error, job.id),
+    )?;
+    Ok(())
+}
+
+pub(super) fn fail(tx: &Tx<'_>, job: &Job, error: &str) -> Result<()> {
+    tx.run(
+        "UPDATE jobs SET state = 'failed', run_at = ?, failures = failures + 1, error = ? WHERE id = ?",
+        (clock::now(), error, job.id),
+    )?;
+    promote_next(tx, job)
+}
+
+/// The promoted job is due from now, not from when it was added: a long line takes turns with the others.
+fn promote_next(tx: &Tx<'_>, job: &Job) -> Result<()> {
+    tx.run(
+        "UPDATE jobs SET state = 'ready', run_at = ?3
+         WHERE id = (SELECT min(id) FROM jobs WHERE kind = ?1 AND key = ?2 AND state = 'waiting')",
+        (&job.kind, &job.key, clock::now()),
+    )?;
+    Ok(())
+}
+
+fn read_job(row: &Row<'_>) -> rusqlite::Result<Job> {
+    Ok(Job {
+        id: row.get(0)?,
+        kind: row.get(1)?,
+        key: row.get(2)?,
+        failures: row.get(3)?,
+        created_at: row.get(4)?,
+        payload: row.get(5)?,
+    })
+}

@@ -1,0 +1,20 @@
+//! A community's own AI host. `docs/architecture.md` is the map.
+//!
+//! This library exists for the binary and its tests. It is not a stable interface.
+
+pub mod assets;
+pub mod cli;
+pub mod clock;
+pub mod community;
+pub mod config;
+pub mod connector;
+pub mod engine;
+pub mod health;
+pub mod http;
+pub mod jobs;
+pub mod matching;
+pub mod messaging;
+pub mod server;
+pub mod store;
+pub mod telegram;
+pub mod text;

@@ -1,0 +1,96 @@
+//! Finding members by their cards.
+
+use anyhow::Result;
+use unicode_segmentation::UnicodeSegmentation;
+
+use crate::community::MemberId;
+use crate::community::directory::{self, Person};
+use crate::store::Db;
+
+pub const MOST_RESULTS: u32 = 20;
+const MOST_TERMS: usize = 16;
+
+/// Words that frame a request and say nothing of who is wanted.
+const FILLER: &[&str] = &[
+    "a",
+    "about",
+    "an",
+    "and",
+    "any",
+    "anybody",
+    "anyone",
+    "are",
+    "as",
+    "at",
+    "be",
+    "can",
+    "do",
+    "does",
+    "find",
+    "for",
+    "from",
+    "has",
+    "have",
+    "here",
+    "i",
+    "i'm",
+    "in",
+    "interested",
+    "into",
+    "is",
+    "know",
+    "knows",
+    "like",
+    "likes",
+    "looking",
+    "me",
+    "my",
+    "of",
+    "on",
+    "or",
+    "people",
+    "person",
+    "somebody",
+    "someone",
+    "that",
+    "the",
+    "there",
+    "to",
+    "want",
+    "who",
+    "who's",
+    "with",
+];
+
+/// Other members' cards that match `query`, best first. Nothing in `query` is search syntax.
+pub fn search(db: &Db, seeker: MemberId, query: &str, limit: u32) -> Result<Vec<Person>> {
+    let Some(terms) = any_of(query) else { return Ok(Vec::new()) };
+    // What a person is into counts for more than what they ask of others.
+    let ids = db.all(
+        "SELECT rowid FROM card_index WHERE card_index MATCH ? AND rowid != ?
+         ORDER BY bm25(card_index, 2.0, 1.5, 3.0, 0.7) LIMIT ?",
+        (terms, seeker, limit.clamp(1, MOST_RESULTS)),
+        |row| row.get(0),
+    )?;
+    directory::people(db, ids)
+}
+
+/// An FTS5 query for any of the words, each quoted. Longer ones also match as a prefix.
+fn any_of(query: &str) -> Option<String> {
+    let query = query.to_lowercase().replace('’', "'");
+    let words = || query.split_whitespace().flat_map(split_words);
+    let mut terms: Vec<&str> = words().filter(|word| !FILLER.contains(word)).take(MOST_TERMS).collect();
+    if terms.is_empty() {
+        terms = words().take(MOST_TERMS).collect();
+    }
+    let quoted: Vec<String> = terms
+        .iter()
+        .map(|term| format!("\"{}\"{}", term.replace('"', "\"\""), if term.len() >= 5 { "*" } else { "" }))
+        .collect();
+    (!quoted.is_empty()).then(|| quoted.join(" OR "))
+}
+
+/// Splits at punctuation, but keeps a run of a script without spaces whole, as the index does.
+fn split_words(chunk: &str) -> Vec<&str> {
+    if chunk.chars().all(char::is_alphanumeric) { vec![chunk] } else { chunk.unicode_words().collect() }
+}

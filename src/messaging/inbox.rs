@@ -1,0 +1,108 @@
+//! What has been sent to someone. An entry is delivered only once their channel has taken it.
+
+use anyhow::Result;
+use rusqlite::Row;
+use serde::Serialize;
+
+use super::posts;
+use crate::community::outbox::Outgoing;
+use crate::community::{MemberId, members};
+use crate::store::{Db, Json, Tx};
+use crate::{assets, clock};
+
+/// The most entries listed or pushed at once.
+const PAGE: u32 = 50;
+
+#[derive(Serialize)]
+pub struct Entry {
+    #[serde(skip)]
+    pub id: i64,
+    pub from: String,
+    pub handle: String,
+    pub sent: String,
+    pub text: String,
+}
+
+/// Selects what [`read_entry`] reads.
+macro_rules! entries {
+    ($rest:literal) => {
+        concat!(
+            "SELECT inbox.id, coalesce(name, handle), handle, posts.created_at, content FROM inbox
+             JOIN posts ON posts.id = post_id
+             JOIN identities ON identities.id = author_id
+             LEFT JOIN members ON members.id = author_id ",
+            $rest
+        )
+    };
+}
+
+/// Files a post for `recipient` and sends it to their chat. Returns whether they can be reached.
+pub(super) fn add(tx: &Tx<'_>, recipient: MemberId, post: i64) -> Result<bool> {
+    let id = tx.insert("INSERT INTO inbox (recipient_id, post_id) VALUES (?, ?)", [recipient, post])?;
+    push(tx, recipient, &tx.all(entries!("WHERE inbox.id = ?"), [id], read_entry)?)
+}
+
+/// Undelivered entries, oldest first.
+pub fn pending(db: &Db, member: MemberId) -> Result<Vec<Entry>> {
+    db.all(
+        entries!("WHERE recipient_id = ? AND delivered_at IS NULL ORDER BY inbox.id LIMIT ?"),
+        (member, PAGE),
+        read_entry,
+    )
+}
+
+/// The last `limit` delivered entries, oldest first.
+pub fn delivered(db: &Db, member: MemberId, limit: u32) -> Result<Vec<Entry>> {
+    let mut newest = db.all(
+        entries!("WHERE recipient_id = ? AND delivered_at IS NOT NULL ORDER BY delivered_at DESC, inbox.id DESC LIMIT ?"),
+        (member, limit),
+        read_entry,
+    )?;
+    newest.reverse();
+    Ok(newest)
+}
+
+/// Sends undelivered entries to the member's chat again, and returns them.
+/// One that is still on its way arrives once: the channel skips what [`is_delivered`].
+pub fn push_pending(tx: &Tx<'_>, member: MemberId) -> Result<Vec<Entry>> {
+    let entries = pending(tx, member)?;
+    push(tx, member, &entries)?;
+    Ok(entries)
+}
+
+fn push(tx: &Tx<'_>, member: MemberId, entries: &[Entry]) -> Result<bool> {
+    let Some(home) = members::home(tx, member)? else { return Ok(false) };
+    for entry in entries {
+        Outgoing { carries: Some(entry.id), ..home.message(assets::say("relay_received", entry)?) }
+            .send(tx)?;
+    }
+    Ok(true)
+}
+
+pub fn is_delivered(db: &Db, entry: i64) -> Result<bool> {
+    db.exists("SELECT 1 FROM inbox WHERE id = ? AND delivered_at IS NOT NULL", [entry])
+}
+
+pub fn mark_delivered(tx: &Tx<'_>, entry: i64) -> Result<()> {
+    tx.run("UPDATE inbox SET delivered_at = ? WHERE id = ? AND delivered_at IS NULL", [clock::now(), entry])?;
+    Ok(())
+}
+
+pub(super) fn undelivered_from(db: &Db, author: MemberId, recipient: MemberId) -> Result<u32> {
+    let count = db.value(
+        "SELECT count(*) FROM inbox JOIN posts ON posts.id = post_id
+         WHERE recipient_id = ? AND delivered_at IS NULL AND author_id = ?",
+        [recipient, author],
+    )?;
+    Ok(count.unwrap_or(0))
+}
+
+fn read_entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
+    Ok(Entry {
+        id: row.get(0)?,
+        from: row.get(1)?,
+        handle: row.get(2)?,
+        sent: clock::date_time(row.get(3)?),
+        text: posts::text_of(row.get::<_, Json<_>>(4)?.0),
+    })
+}

@@ -1,0 +1,84 @@
+//! Carrying one member's words to another.
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{inbox, posts};
+use crate::assets::say;
+use crate::community::MemberId;
+use crate::community::consent::{self, Subject};
+use crate::community::directory::{self, Lookup, Person};
+use crate::community::outbox::{Outgoing, Route};
+use crate::store::Tx;
+
+const TEXT_CHARS: usize = 4096;
+/// So that one sender cannot bury the replies in someone else's chat.
+const MOST_UNDELIVERED: u32 = 20;
+
+/// Whether the sender has already stood behind these exact words.
+#[derive(Clone, Copy)]
+pub enum Approval<'a> {
+    Given,
+    AskAt(&'a Route),
+}
+
+/// What became of a relay. A tool returns it as it is, and a command puts it into words.
+#[derive(Serialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Relayed {
+    OnItsWay { to: Person },
+    WaitingInTheirInbox { to: Person },
+    NotSentUntilTheMemberTapsSend { to: Person },
+    NotSentTooManyUndelivered { to: Person },
+    NotSentAmbiguousName { choices: Vec<Person> },
+    NotSentUnknownRecipient,
+    NotSentToYourself,
+    NotSentEmpty,
+    NotSentTooLong { most_characters: usize },
+}
+
+/// Sends `text` to whoever `recipient` names, or asks the sender first.
+pub fn send(
+    tx: &Tx<'_>,
+    sender: MemberId,
+    recipient: &str,
+    text: &str,
+    approval: Approval<'_>,
+) -> Result<Relayed> {
+    let text = text.trim();
+    if text.is_empty() {
+        return Ok(Relayed::NotSentEmpty);
+    }
+    if text.chars().nth(TEXT_CHARS).is_some() {
+        return Ok(Relayed::NotSentTooLong { most_characters: TEXT_CHARS });
+    }
+    let to = match directory::look_up(tx, recipient)? {
+        Lookup::Found(person) if person.id == sender => return Ok(Relayed::NotSentToYourself),
+        Lookup::Found(person) => person,
+        Lookup::Unknown => return Ok(Relayed::NotSentUnknownRecipient),
+        // Even between the sender and one namesake, since a guess would send words to a stranger.
+        Lookup::Ambiguous(choices) => return Ok(Relayed::NotSentAmbiguousName { choices }),
+    };
+    let Approval::AskAt(route) = approval else {
+        return send_approved(tx, sender, to.id, text);
+    };
+    let subject = Subject::Relay { to: to.id, text: text.into() };
+    let choices = consent::propose(tx, sender, &subject, say("button_send", ())?, say("button_cancel", ())?)?;
+    Outgoing { choices, ..route.message(say("relay_offer", json!({ "to": to, "text": text }))?) }.send(tx)?;
+    Ok(Relayed::NotSentUntilTheMemberTapsSend { to: Person { card: None, ..to } })
+}
+
+/// Sends text that its sender typed in a command or approved with a tap.
+pub fn send_approved(tx: &Tx<'_>, sender: MemberId, recipient: MemberId, text: &str) -> Result<Relayed> {
+    let to = Person { card: None, ..directory::person(tx, recipient)? };
+    if inbox::undelivered_from(tx, sender, recipient)? >= MOST_UNDELIVERED {
+        return Ok(Relayed::NotSentTooManyUndelivered { to });
+    }
+    let post = posts::add(tx, sender, recipient, text)?;
+    Ok(if inbox::add(tx, recipient, post)? {
+        Relayed::OnItsWay { to }
+    } else {
+        Relayed::WaitingInTheirInbox { to }
+    })
+}

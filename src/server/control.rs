@@ -1,0 +1,115 @@
+//! How the CLI reaches the data: through a running server's socket, or else by opening the store.
+//! Either way one process writes, and the same function does the work.
+
+use std::fs::{self, File, Permissions};
+use std::io::ErrorKind;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{UnixListener, UnixStream};
+
+use crate::jobs::{self, JobId};
+use crate::store::{Folder, Store};
+
+const SOCKET: &str = "appliance.sock";
+const REQUEST_BYTES: u64 = 1 << 20;
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    FailedJobs { limit: u32 },
+    RetryJobs { only: Option<JobId> },
+}
+
+pub async fn send<T: DeserializeOwned>(data_dir: &Path, request: Request) -> Result<T> {
+    if !Folder::has_data(data_dir) {
+        bail!(
+            "there is no data in {}; run this with the user and data_dir of `appliance serve`",
+            data_dir.display()
+        );
+    }
+    let folder = File::open(data_dir)?;
+    let answer = match UnixStream::connect(socket_path(data_dir, &folder)).await {
+        Ok(mut server) => {
+            server.write_all(&serde_json::to_vec(&request)?).await?;
+            server.shutdown().await?;
+            let mut answer = Vec::new();
+            server.read_to_end(&mut answer).await?;
+            serde_json::from_slice::<Result<Value, String>>(&answer)
+                .context("the server stopped before it answered")?
+                .map_err(|error| anyhow!(error))?
+        }
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
+            execute(&Store::open(data_dir)?, request).await?
+        }
+        Err(error) => return Err(error).context("reach the running server"),
+    };
+    Ok(serde_json::from_value(answer)?)
+}
+
+async fn execute(store: &Store, request: Request) -> Result<Value> {
+    Ok(match request {
+        Request::FailedJobs { limit } => json!(store.read(move |db| jobs::failed(db, limit)).await?),
+        Request::RetryJobs { only } => json!(store.write(move |tx| jobs::retry_failed(tx, only)).await?),
+    })
+}
+
+pub(super) struct Listener {
+    socket: UnixListener,
+    path: PathBuf,
+}
+
+impl Listener {
+    pub fn bind(store: &Store) -> Result<Self> {
+        let data_dir = store.folder().path();
+        let path = data_dir.join(SOCKET);
+        // We hold the folder's lock, so one that is there was left by a crash.
+        let _ = fs::remove_file(&path);
+        let folder = File::open(data_dir)?;
+        let socket = UnixListener::bind(socket_path(data_dir, &folder))
+            .with_context(|| format!("listen on {}", path.display()))?;
+        fs::set_permissions(&path, Permissions::from_mode(0o600))?;
+        Ok(Self { socket, path })
+    }
+
+    pub async fn serve(self, store: Store) {
+        loop {
+            match self.socket.accept().await {
+                Ok((client, _)) => _ = tokio::spawn(answer(client, store.clone())),
+                Err(_) => tokio::time::sleep(jobs::backoff(1)).await,
+            }
+        }
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+async fn answer(mut client: UnixStream, store: Store) -> Result<()> {
+    let mut request = Vec::new();
+    (&mut client).take(REQUEST_BYTES).read_to_end(&mut request).await?;
+    let answer = match serde_json::from_slice(&request) {
+        Ok(request) => execute(&store, request).await.map_err(|error| format!("{error:#}")),
+        Err(_) => Err("the running server does not know this command; restart it with this binary".into()),
+    };
+    Ok(client.write_all(&serde_json::to_vec(&answer)?).await?)
+}
+
+/// A socket's path is limited to about 100 bytes, so a deep folder is named by its open descriptor.
+fn socket_path(data_dir: &Path, folder: &File) -> PathBuf {
+    let path = data_dir.join(SOCKET);
+    if path.as_os_str().len() < 100 {
+        path
+    } else {
+        format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd()).into()
+    }
+}

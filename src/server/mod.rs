@@ -1,0 +1,144 @@
+//! Wires the parts together, runs them, and drains them.
+
+pub mod control;
+mod health;
+mod housekeeping;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::{Config, Listen};
+use crate::connector::Connector;
+use crate::engine::Engine;
+use crate::health::{Health, State};
+use crate::http;
+use crate::jobs::Queue;
+use crate::store::Store;
+use crate::telegram::Telegram;
+
+/// Serves until SIGTERM or SIGINT. SIGHUP reloads the settings.
+pub async fn serve(config: Config) -> Result<()> {
+    let mut signals = Signals::listen()?;
+    let settings = config.get();
+    let store = Store::open(&settings.data_dir)?;
+    let listener = bind(settings.listen, "listen").await?;
+    let control = control::Listener::bind(&store)?;
+    tracing::info!(address = %listener.local_addr()?, data_dir = %settings.data_dir.display(), "appliance {} is listening", env!("CARGO_PKG_VERSION"));
+
+    let (client, health) = (http::client()?, Health::default());
+    note_model(&config, &health);
+    let engine = Engine::new(store.clone(), client.clone(), health.clone(), &settings);
+    let connector = Arc::new(Connector {
+        store: store.clone(),
+        config: config.clone(),
+        engine,
+        live: Default::default(),
+    });
+    let mut handlers = connector.handlers();
+    handlers.push(housekeeping::start(&store).await);
+    let mut routes = health::routes(store.clone(), health.clone());
+
+    // `finishing` ends by itself after `stop`; `helping` is dropped once that has happened.
+    let stop = CancellationToken::new();
+    let (mut finishing, mut helping) = (JoinSet::new(), JoinSet::new());
+    if let Some(telegram) = Telegram::new(store.clone(), config.clone(), client, health.clone()).await? {
+        handlers.extend(telegram.handlers());
+        routes = routes.merge(telegram.routes());
+        finishing.spawn(telegram.clone().take_updates(stop.clone()));
+        helping.spawn(telegram.show_previews(connector.live.clone()));
+    } else {
+        tracing::warn!("Telegram is off: set TELEGRAM_BOT_TOKEN to a token from @BotFather");
+    }
+    finishing.spawn(serve_http(listener, routes, stop.clone()));
+    finishing.spawn(Queue::new(store.clone(), handlers).run(stop.clone()));
+    helping.spawn(control.serve(store));
+
+    loop {
+        tokio::select! {
+            () = signals.stop.requested() => break,
+            _ = signals.reload.recv() => reload(&config, &health),
+            // Carrying on without a part would accept messages and never answer them.
+            Some(Err(error)) = finishing.join_next() => return Err(error).context("a part of the server stopped"),
+        }
+    }
+    tracing::info!("stopping");
+    stop.cancel();
+    let grace = Duration::from_secs(config.get().shutdown_seconds.into());
+    tokio::select! {
+        _ = finishing.join_all() => return Ok(()),
+        () = tokio::time::sleep(grace) => {}
+        () = signals.stop.requested() => {}
+    }
+    tracing::warn!("unfinished work resumes at the next start");
+    Ok(())
+}
+
+async fn bind(Listen(address): Listen, key: &str) -> Result<TcpListener> {
+    TcpListener::bind(address)
+        .await
+        .with_context(|| format!("cannot listen on {address}; free that port or change the setting {key}"))
+}
+
+async fn serve_http(listener: TcpListener, routes: Router, stop: CancellationToken) {
+    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
+    // It handles failed connections itself, and never returns an error.
+    let _ = axum::serve(listener, routes).with_graceful_shutdown(stop.cancelled_owned()).await;
+}
+
+fn note_model(config: &Config, health: &Health) {
+    let settings = config.get();
+    if let Some(url) = &settings.model.url {
+        health.set("model", State::Untried);
+        tracing::info!("the model is {} at {url}", settings.model.name.as_deref().unwrap_or("the only one"));
+    } else {
+        health.set("model", State::Off);
+        tracing::warn!("only commands work: set OPENAI_API_KEY, or OPENAI_BASE_URL for a local model");
+    }
+}
+
+fn reload(config: &Config, health: &Health) {
+    match config.reload() {
+        Ok(needs_restart) => {
+            note_model(config, health);
+            tracing::info!(
+                "reloaded the settings{}",
+                if needs_restart { "; some of the changes need a restart" } else { "" }
+            );
+        }
+        Err(error) => tracing::error!("kept the running settings: {error:#}"),
+    }
+}
+
+struct Signals {
+    stop: Stop,
+    reload: Signal,
+}
+
+struct Stop([Signal; 2]);
+
+impl Signals {
+    fn listen() -> Result<Self> {
+        Ok(Self {
+            stop: Stop([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]),
+            reload: signal(SignalKind::hangup())?,
+        })
+    }
+}
+
+impl Stop {
+    async fn requested(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! The data folder: private to its user, and held by one process at a time.
+
+use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+/// Holds the folder's lock, which the kernel releases however the process ends.
+pub struct Folder {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Folder {
+    pub(super) fn claim(path: &Path) -> Result<Self> {
+        let lock = make_private(path)
+            .and_then(|()| private_file(&path.join("appliance.lock")))
+            .with_context(|| {
+                format!(
+                    "cannot use {} for data; set data_dir to a folder that this user owns",
+                    path.display()
+                )
+            })?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { path: path.into(), _lock: lock }),
+            Err(TryLockError::WouldBlock) => {
+                bail!(
+                    "another appliance process is using {}; stop it first, or set a different data_dir",
+                    path.display()
+                )
+            }
+            Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("lock {}", path.display())),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The database's path. SQLite gives its side files the mode of the file made here.
+    pub(super) fn database(&self) -> Result<PathBuf> {
+        let path = self.path.join("appliance.db");
+        private_file(&path).with_context(|| format!("open {}", path.display()))?;
+        Ok(path)
+    }
+
+    /// Whether `path` holds a database.
+    pub fn has_data(path: &Path) -> bool {
+        path.join("appliance.db").exists()
+    }
+}
+
+fn make_private(path: &Path) -> std::io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    // A folder that others use too, such as /tmp, keeps its mode; our files in it are still private.
+    let is_ours = |name: &str| name.starts_with("appliance") || matches!(name, ".env" | "lost+found");
+    if fs::read_dir(path)?.flatten().all(|entry| is_ours(&entry.file_name().to_string_lossy())) {
+        fs::set_permissions(path, Permissions::from_mode(0o700))?;
+    }
+    Ok(())
+}
+
+fn private_file(path: &Path) -> std::io::Result<File> {
+    let file = File::options().create(true).append(true).mode(0o600).open(path)?;
+    file.set_permissions(Permissions::from_mode(0o600))?;
+    Ok(file)
+}

@@ -1,0 +1,160 @@
+//! The one place that calls Telegram. It paces every call, and keeps the token out of every error.
+
+use std::time::Duration;
+
+use reqwest::Client;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::pace::Pacer;
+use crate::config::{self, Secret, WebUrl};
+use crate::{http, text};
+
+/// A hundred updates at their largest.
+const ANSWER_BYTES: usize = 32 << 20;
+/// A preview holds up the reply behind it, so it gets little time.
+const PREVIEW_TIME: Duration = Duration::from_secs(3);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// It had no effect, so it is safe to repeat.
+    #[error("Telegram is unreachable: {0}")]
+    Unreachable(String),
+    /// The request left, and may or may not have taken effect.
+    #[error("outcome unknown: {0}")]
+    Unknown(String),
+    #[error("Telegram asks for a wait of {} s", .0.as_secs())]
+    Wait(Duration),
+    #[error("Telegram refused with {code}: {description}")]
+    Refused { code: u16, description: String, moved_to: Option<i64> },
+}
+
+/// What a call is for, which decides how it is paced.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    /// Waits for its turn in the chat.
+    Message(&'a str),
+    /// Dropped unless the chat has room for it now.
+    Preview(&'a str),
+    /// Waits for `getUpdates` to hold the request this long.
+    Poll(Duration),
+    Other,
+}
+
+pub struct Api {
+    client: Client,
+    base: WebUrl,
+    token: Secret,
+    pacer: Pacer,
+    pub timeout: Duration,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    ok: bool,
+    result: Option<Box<RawValue>>,
+    error_code: Option<u16>,
+    #[serde(default)]
+    description: String,
+    #[serde(default)]
+    parameters: Value,
+}
+
+impl Api {
+    pub fn new(client: Client, token: Secret, settings: &config::Telegram) -> Self {
+        let timeout = Duration::from_secs(settings.timeout_seconds.get().into());
+        Self { client, base: settings.api_url.clone(), token, pacer: Pacer::new(settings.pace), timeout }
+    }
+
+    /// The part of the token that is public.
+    pub fn bot_id(&self) -> &str {
+        self.token.expose().split(':').next().unwrap_or_default()
+    }
+
+    /// Returns the call's `result`.
+    pub async fn call(
+        &self,
+        method: &str,
+        params: &Value,
+        purpose: Purpose<'_>,
+    ) -> Result<Box<RawValue>, Error> {
+        let (chat, timeout) = match purpose {
+            Purpose::Message(chat) => {
+                (self.pacer.wait_to_send(chat).await.map(|()| Some(chat)), self.timeout)
+            }
+            Purpose::Preview(chat) => (self.pacer.admit_preview(chat).map(|()| Some(chat)), PREVIEW_TIME),
+            Purpose::Poll(hold) => (Ok(None), hold + self.timeout.min(Duration::from_secs(10))),
+            Purpose::Other => (Ok(None), self.timeout),
+        };
+        let chat = chat.map_err(Error::Wait)?;
+        let result = self.post(method, params, timeout).await;
+        if let (Some(chat), Err(Error::Wait(wait))) = (chat, &result) {
+            self.pacer.hold(chat, *wait);
+        }
+        result
+    }
+
+    async fn post(&self, method: &str, params: &Value, timeout: Duration) -> Result<Box<RawValue>, Error> {
+        let url = self.base.join(&[&format!("bot{}", self.token.expose()), method]);
+        let response = self.client.post(url).json(params).timeout(timeout).send().await.map_err(|error| {
+            let kind = if error.is_connect() { Error::Unreachable } else { Error::Unknown };
+            kind(http::describe(error))
+        })?;
+        let (status, asked_wait) = (response.status().as_u16(), http::retry_after(&response));
+        let body = http::body(response, ANSWER_BYTES, timeout)
+            .await
+            .map_err(|error| Error::Unknown(error.to_string()))?;
+        let answer = match serde_json::from_slice::<Answer>(&body) {
+            Ok(Answer { ok: true, result, .. }) => return Ok(result.unwrap_or_default()),
+            Ok(answer) => answer,
+            Err(_) => return Err(from_gateway(status, asked_wait)),
+        };
+        let description = text::one_line(&self.token.scrub(&answer.description), 200);
+        Err(match answer.error_code.unwrap_or(status) {
+            429 => Error::Wait(wait(
+                answer.parameters["retry_after"].as_u64().map(Duration::from_secs).or(asked_wait),
+            )),
+            504 => Error::Unknown(description),
+            500.. => Error::Unreachable(description),
+            code => Error::Refused {
+                code,
+                description,
+                moved_to: answer.parameters["migrate_to_chat_id"].as_i64(),
+            },
+        })
+    }
+}
+
+/// An answer that is not Telegram's own, but a proxy's.
+fn from_gateway(status: u16, asked_wait: Option<Duration>) -> Error {
+    let what = format!("HTTP {status}, with an answer that is not the Bot API's");
+    match status {
+        429 => Error::Wait(wait(asked_wait)),
+        ..300 | 504 => Error::Unknown(what),
+        _ => Error::Unreachable(what),
+    }
+}
+
+fn wait(asked: Option<Duration>) -> Duration {
+    asked.unwrap_or(Duration::from_secs(5)).clamp(Duration::from_secs(1), Duration::from_secs(24 * 3600))
+}
+
+impl Error {
+    /// Whether Telegram refused with any of `phrases`. Its wording changes, so only a part is matched.
+    pub fn says(&self, phrases: &[&str]) -> bool {
+        matches!(self, Self::Refused { description, .. } if phrases.iter().any(|phrase| description.to_lowercase().contains(phrase)))
+    }
+
+    /// What the operator can do about it, as the end of a sentence.
+    pub fn hint(&self) -> &'static str {
+        match self {
+            Self::Refused { code: 401 | 404, .. } => "; check telegram.token",
+            Self::Refused { code: 409, .. } => {
+                "; another program is using this bot token, so stop one of the two"
+            }
+            _ if self.says(&["webhook"]) => "; public_url must be HTTPS on port 443, 80, 88 or 8443",
+            _ => "",
+        }
+    }
+}

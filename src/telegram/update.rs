@@ -1,0 +1,219 @@
+//! Reads an update into what it means to us. Telegram adds fields and kinds all the time, so
+//! whatever is missing or strange costs that one update at most.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::clock::{self, SECOND};
+use crate::community::members::Account;
+use crate::community::outbox::{Channel, Route};
+use crate::connector::{Inbound, Input};
+use crate::text;
+
+/// The kinds of update that we ask for.
+pub const KINDS: &[&str] = &["message", "callback_query", "my_chat_member"];
+
+/// Clients cut a long paste near 4096 characters, so a text this long may have more coming.
+const MAY_CONTINUE_CHARS: usize = 3800;
+const QUOTED_CHARS: usize = 300;
+/// Messages that Telegram writes itself, which no one expects an answer to.
+const NOTICES: &[&str] = &[
+    "pinned_message",
+    "message_auto_delete_timer_changed",
+    "write_access_allowed",
+    "connected_website",
+    "chat_background_set",
+    "forum_topic_created",
+    "forum_topic_edited",
+];
+
+pub struct Update {
+    pub id: i64,
+    body: Value,
+}
+
+pub enum Event {
+    Private { inbound: Box<Inbound>, album: Option<String> },
+    Reachable { address: String, reachable: bool },
+    AddressedInGroup(Route),
+}
+
+impl Update {
+    /// `None` unless it is JSON with an `update_id`.
+    pub fn parse(json: &[u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Head {
+            update_id: i64,
+        }
+        if let Ok(body) = serde_json::from_slice::<Value>(json) {
+            return Some(Self { id: body["update_id"].as_i64()?, body });
+        }
+        // Nested too deeply, say. It must still be confirmed, or it would come back for ever.
+        let Head { update_id } = serde_json::from_slice(json).ok()?;
+        tracing::warn!(update = update_id, "skipped an update whose content cannot be read");
+        Some(Self { id: update_id, body: Value::Null })
+    }
+
+    /// `None` if there is nothing to do about it.
+    pub fn event(&self, bot_id: &str, username: Option<&str>) -> Option<Event> {
+        let event = if let Some(message) = self.body.get("message") {
+            message_event(message, bot_id, username)
+        } else if let Some(tap) = self.body.get("callback_query") {
+            tap_event(tap)
+        } else {
+            membership_event(&self.body["my_chat_member"])
+        };
+        if event.is_none() {
+            tracing::debug!(update = self.id, "ignored an update");
+        }
+        event
+    }
+}
+
+fn message_event(message: &Value, bot_id: &str, username: Option<&str>) -> Option<Event> {
+    let route = route(message["chat"]["id"].as_i64()?, message);
+    if message["chat"]["type"] != "private" {
+        return is_addressed(message, bot_id, username).then_some(Event::AddressedInGroup(route));
+    }
+    if NOTICES.iter().any(|notice| message.get(notice).is_some()) {
+        return None;
+    }
+    let sent_at = message["date"]
+        .as_u64()
+        .and_then(|date| u32::try_from(date).ok())
+        .map_or_else(clock::now, |date| i64::from(date) * SECOND);
+    let inbound =
+        Box::new(Inbound { account: account(&message["from"])?, route, sent_at, input: input(message) });
+    Some(Event::Private { inbound, album: message["media_group_id"].as_str().map(Into::into) })
+}
+
+/// The answer goes to whoever tapped, wherever the button was.
+fn tap_event(tap: &Value) -> Option<Event> {
+    let (user, message) = (tap["from"]["id"].as_i64()?, &tap["message"]);
+    let is_in_their_chat = message["chat"]["id"] == user;
+    let receipt = json!({ "query": tap["id"].as_str()?, "message": message["message_id"].as_i64().filter(|_| is_in_their_chat) });
+    let input = Input::Tap { choice: text::clip(tap["data"].as_str().unwrap_or_default(), 64), receipt };
+    let route = route(user, if is_in_their_chat { message } else { &Value::Null });
+    Some(Event::Private {
+        inbound: Box::new(Inbound { account: account(&tap["from"])?, route, sent_at: clock::now(), input }),
+        album: None,
+    })
+}
+
+fn membership_event(change: &Value) -> Option<Event> {
+    let address = change["chat"]["id"].as_i64().filter(|_| change["chat"]["type"] == "private")?.to_string();
+    Some(Event::Reachable { address, reachable: change["new_chat_member"]["status"].as_str()? != "kicked" })
+}
+
+fn route(chat: i64, message: &Value) -> Route {
+    // Reply chains carry a thread id too, and Telegram refuses it on a send.
+    let topic = message["message_thread_id"].as_i64().filter(|_| message["is_topic_message"] == true);
+    Route { channel: Channel::Telegram, address: chat.to_string(), topic }
+}
+
+fn account(user: &Value) -> Option<Account> {
+    let field = |name: &str| user[name].as_str().map(String::from);
+    Some(Account {
+        channel: Channel::Telegram,
+        address: user["id"].as_i64().filter(|_| user["is_bot"] != true)?.to_string(),
+        name: [field("first_name"), field("last_name")].into_iter().flatten().collect::<Vec<_>>().join(" "),
+        username: field("username"),
+        language: field("language_code"),
+    })
+}
+
+fn input(message: &Value) -> Input {
+    let words = words(message);
+    if words.trim().is_empty() {
+        return Input::Unreadable;
+    }
+    let (is_forwarded, is_caption) =
+        (message.get("forward_origin").is_some(), message.get("caption").is_some());
+    if let Some((name, _, arguments)) = command(&words).filter(|_| !is_forwarded && !is_caption) {
+        return Input::Command { name: name.to_lowercase(), arguments: arguments.into() };
+    }
+
+    let mut notes = Vec::new();
+    let quoted = message["quote"]["text"]
+        .as_str()
+        .map_or_else(|| self::words(&message["reply_to_message"]), Into::into);
+    if !quoted.is_empty() {
+        notes.push(format!("[In reply to {}]", json!(text::clip(&quoted, QUOTED_CHARS))));
+    }
+    if is_forwarded {
+        notes.push("[Forwarded: these are someone else's words]".into());
+    }
+    if is_caption {
+        notes.push("[The caption of an attachment that you cannot open; say so if it matters]".into());
+    }
+    let may_continue = words.encode_utf16().nth(MAY_CONTINUE_CHARS).is_some();
+    notes.push(words);
+    Input::Text { text: notes.join("\n"), may_continue }
+}
+
+fn words(message: &Value) -> String {
+    if let Some(text) = message["text"].as_str().or(message["caption"].as_str()) {
+        return text.into();
+    }
+    let mut text = String::new();
+    flatten(&message["rich_message"], &mut text);
+    text.trim().into()
+}
+
+/// The text of a rich message: inline parts run on, and blocks get a line each.
+fn flatten(node: &Value, text: &mut String) {
+    match node {
+        Value::String(part) => text.push_str(part),
+        Value::Array(parts) => parts.iter().for_each(|part| flatten(part, text)),
+        Value::Object(_) => {
+            ["summary", "text", "alternative_text", "expression", "caption"]
+                .iter()
+                .for_each(|field| flatten(&node[field], text));
+            for block in ["blocks", "items"].iter().filter_map(|field| node[field].as_array()).flatten() {
+                end_line(text);
+                flatten(block, text);
+            }
+            for row in node["cells"].as_array().into_iter().flatten() {
+                end_line(text);
+                for (column, cell) in row.as_array().into_iter().flatten().enumerate() {
+                    text.push_str(if column > 0 { " | " } else { "" });
+                    flatten(cell, text);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+fn end_line(text: &mut String) {
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+}
+
+/// `/name@bot arguments`. A path such as `/etc/hosts` is not a command.
+fn command(text: &str) -> Option<(&str, Option<&str>, &str)> {
+    let text = text.trim().strip_prefix('/')?;
+    let (head, arguments) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    let (name, bot) = head.split_once('@').map_or((head, None), |(name, bot)| (name, Some(bot)));
+    let is_name = (1..=32).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    is_name.then_some((name, bot, arguments.trim()))
+}
+
+/// Whether a group's message is meant for this bot, rather than merely seen by it.
+fn is_addressed(message: &Value, bot_id: &str, username: Option<&str>) -> bool {
+    let is_us = |name: &str| username.is_some_and(|ours| ours.eq_ignore_ascii_case(name));
+    let text = message["text"].as_str().unwrap_or_default();
+    if let Some((name, bot, _)) = command(text) {
+        return bot.map_or_else(|| crate::connector::is_command(name), is_us);
+    }
+    let mut mentions = text
+        .split('@')
+        .skip(1)
+        .filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next());
+    let replied = &message["reply_to_message"];
+    let answers_us =
+        replied["from"]["id"].as_i64() == bot_id.parse().ok() && replied.get("forum_topic_created").is_none();
+    !text.is_empty() && (answers_us || mentions.any(is_us))
+}

@@ -1,0 +1,47 @@
+//! `POST /webhook/telegram`. Any 2xx deletes the update at Telegram, so 200 comes only after the commit.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::routing::post;
+use subtle::ConstantTimeEq;
+
+use super::Telegram;
+use super::update::Update;
+
+const BODY_BYTES: usize = 1 << 20;
+const BODY_TIME: Duration = Duration::from_secs(20);
+
+pub fn routes(telegram: Arc<Telegram>) -> Router {
+    Router::new().route("/webhook/telegram", post(receive)).with_state(telegram)
+}
+
+async fn receive(State(telegram): State<Arc<Telegram>>, request: Request) -> (StatusCode, &'static str) {
+    let Some(secret) = &telegram.webhook_secret else {
+        return (
+            StatusCode::NOT_FOUND,
+            "this bot polls for updates; set telegram.mode to webhook to post them\n",
+        );
+    };
+    let given =
+        request.headers().get("x-telegram-bot-api-secret-token").map_or(&[][..], |value| value.as_bytes());
+    if !bool::from(given.ct_eq(secret.as_bytes())) {
+        return (StatusCode::UNAUTHORIZED, "the secret token does not match telegram.webhook_secret\n");
+    }
+    let body =
+        match tokio::time::timeout(BODY_TIME, axum::body::to_bytes(request.into_body(), BODY_BYTES)).await {
+            Ok(Ok(body)) => body,
+            Ok(Err(_)) => return (StatusCode::PAYLOAD_TOO_LARGE, "an update is at most 1 MiB\n"),
+            Err(_) => return (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time\n"),
+        };
+    let Some(update) = Update::parse(&body) else {
+        return (StatusCode::BAD_REQUEST, "expected a Telegram update: a JSON object with an update_id\n");
+    };
+    match telegram.take_in(&[update]).await {
+        Ok(()) => (StatusCode::OK, ""),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the update could not be stored; send it again\n"),
+    }
+}

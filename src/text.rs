@@ -1,0 +1,44 @@
+//! Small operations on people's text.
+
+/// At most `limit` characters of `text`, ending in `…` if some were dropped.
+pub fn clip(text: &str, limit: usize) -> String {
+    if text.chars().nth(limit).is_none() {
+        return text.into();
+    }
+    let kept: String = text.chars().take(limit.saturating_sub(1)).collect();
+    format!("{}…", kept.trim_end())
+}
+
+/// `text` on one line of at most `limit` characters, without control or direction-changing marks.
+pub fn one_line(text: &str, limit: usize) -> String {
+    let gap = |c: char| {
+        c.is_whitespace() || c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    let words: Vec<&str> = text.split(gap).filter(|word| !word.is_empty()).collect();
+    clip(&words.join(" "), limit)
+}
+
+/// Markdown that shows exactly `text`, whatever stands around it.
+///
+/// Line ends and spaces that Markdown would trim become character references, so the text
+/// cannot leave the quotation or list item it is placed in.
+pub fn escape_markdown(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len() + 8);
+    for (at, c) in text.char_indices() {
+        let at_edge = at == 0 || at + c.len_utf8() == text.len();
+        if c.is_whitespace() && (c != ' ' || at_edge) {
+            escaped.push_str(&format!("&#{};", u32::from(c)));
+        } else {
+            if c.is_ascii_punctuation() {
+                escaped.push('\\');
+            }
+            escaped.push(c);
+        }
+    }
+    escaped
+}
+
+/// 122 random bits as 32 hex digits: for ids and tokens that must not be guessed.
+pub fn random_token() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}
