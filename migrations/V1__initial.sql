@@ -10,7 +10,7 @@ CREATE TABLE instance (
 -- jobs
 
 CREATE TABLE jobs (
-    id         INTEGER PRIMARY KEY,
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
     kind       TEXT NOT NULL,
     key        TEXT NOT NULL,
     state      TEXT NOT NULL CHECK (state = 'ready' OR state = 'waiting' OR state = 'failed'),

@@ -127,9 +127,9 @@ impl Provider {
                 }
                 Err(complaint) => complaint,
             };
-            let said = complaint.body.to_lowercase();
-            let is_about_form =
-                matches!(complaint.status, 400 | 404 | 422 | 500 | 501) && !mentions(&said, TOO_LONG);
+            // Only its start: the rest may quote a member, whose words must not change a setting.
+            let said = text::clip(&complaint.body, 500).to_lowercase();
+            let is_about_form = matches!(complaint.status, 400 | 404 | 422 | 500 | 501);
             match self.with_dialect(model, |known| {
                 is_about_form.then(|| known.learn(&dialect, request, &said)).flatten()
             }) {

@@ -2,7 +2,7 @@
 
 use unicode_segmentation::GraphemeCursor;
 
-use super::{Piece, Span, Style};
+use super::{Piece, Span};
 
 /// In UTF-16 units, which is safe whether Telegram counts those or code points.
 pub const MOST_UNITS: usize = 4096;
@@ -56,15 +56,13 @@ fn excerpt(text: &str, start: usize, end: usize, spans: &[&Span]) -> Option<Piec
     let end = start + text[start..end].trim_end().len();
     let start = end - text[start..end].trim_start_matches('\n').len();
     let spans = spans.iter().filter_map(|span| {
-        let (from, mut to) = (span.start.max(start), span.end.min(end));
-        let covered = text.get(from..to)?;
-        // A block's last line end is not part of it.
-        if matches!(span.style, Style::Pre { .. } | Style::Quote) {
-            to = from + covered.trim_end_matches('\n').len();
-        }
+        let from = span.start.max(start);
+        // The last line end of a code block or a quotation is not part of it.
+        let covered = text.get(from..span.end.min(end))?.trim_end_matches('\n');
+        let at = from - start;
         (!covered.trim().is_empty()).then(|| Span {
-            start: from - start,
-            end: to - start,
+            start: at,
+            end: at + covered.len(),
             style: span.style.clone(),
         })
     });

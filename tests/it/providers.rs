@@ -1,0 +1,312 @@
+//! The built-in engine against the ways that real providers differ and fail.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::support::model::{Gate, call, frame, text};
+use crate::support::*;
+
+fn complaint(status: u16, message: &str) -> Reply {
+    Reply::Error(status, json!({ "error": { "message": message } }))
+}
+
+fn events(body: String) -> Reply {
+    Reply::Raw { status: 200, content_type: "text/event-stream", body }
+}
+
+#[tokio::test]
+async fn parallel_calls_stay_intact_however_they_are_streamed() {
+    let world = World::start(&[]).await;
+    let part = |fields: Value| json!({ "tool_calls": [fields] });
+    let named = |arguments: Value| json!({ "name": "search_users", "arguments": arguments });
+    let more = |arguments: &str| json!({ "arguments": arguments });
+    let (a, b) = (r#"{"query":"a"}"#, r#"{"query":"b"}"#);
+    let styles = [
+        ("one index for both", vec![call(0, "a", "search_users", a), call(0, "b", "search_users", b)]),
+        ("one id for both", vec![call(0, "a", "search_users", a), call(1, "a", "search_users", b)]),
+        (
+            "neither index nor id",
+            vec![
+                part(json!({ "function": named(a.into()) })),
+                part(json!({ "function": named(json!({ "query": "b" })) })),
+            ],
+        ),
+        (
+            "no index, and an empty id to continue",
+            vec![
+                part(json!({ "id": "a", "function": named(a[..5].into()) })),
+                part(json!({ "id": "", "function": more(&a[5..]) })),
+                part(json!({ "id": "b", "function": named(b[..5].into()) })),
+                part(json!({ "id": "", "function": more(&b[5..]) })),
+            ],
+        ),
+        (
+            "interleaved, with the name repeated",
+            vec![
+                call(0, "a", "search_users", ""),
+                call(1, "b", "search_users", &b[..5]),
+                part(json!({ "index": 0, "function": named(a.into()) })),
+                part(json!({ "index": 1, "id": null, "function": more(&b[5..]) })),
+            ],
+        ),
+    ];
+    for (style, deltas) in styles {
+        world.model.replies([Reply::Deltas(deltas)]);
+        world.ask(ANA, "go").await;
+        let request = world.model.last_chat();
+        let calls =
+            request.messages().iter().rev().find_map(|message| message["tool_calls"].as_array()).unwrap();
+        assert_eq!(
+            calls.iter().map(|call| &call["function"]["arguments"]).collect::<Vec<_>>(),
+            [a, b],
+            "{style}"
+        );
+        assert_eq!(request.results(), [r#"{"members":[]}"#; 2], "{style}");
+    }
+}
+
+#[tokio::test]
+async fn empty_and_broken_arguments_never_spoil_the_history() {
+    let world = World::start(&[]).await;
+    world.model.replies([Reply::Deltas(vec![
+        call(0, "a", "get_community_stats", ""),
+        call(1, "b", "search_users", r#"{"query": "unfinis"#),
+    ])]);
+    world.ask(ANA, "go").await;
+    let results = world.model.last_chat().results();
+    assert_has!(results[0], "published_cards");
+    assert_has!(results[1], "wrong arguments");
+    assert_eq!(world.ask(ANA, "again").await.text, "Heard: again");
+}
+
+#[tokio::test]
+async fn signatures_and_reasoning_are_replayed_across_a_restart_and_never_shown() {
+    let mut world = World::start(&[]).await;
+    let signature = json!({ "google": { "thought_signature": "S1" } });
+    let mut signed = call(0, "a", "get_updates", "{}");
+    signed["tool_calls"][0]["extra_content"] = signature.clone();
+    let detail =
+        |text: &str| json!({ "reasoning_details": [{ "type": "reasoning.text", "index": 0, "text": text }] });
+    let step = vec![
+        json!({ "reasoning_content": "R" }),
+        json!({ "reasoning_content": "1" }),
+        detail("D"),
+        detail("1"),
+        signed,
+    ];
+    world.model.replies([
+        Reply::Deltas(step),
+        Reply::Deltas([vec![json!({ "reasoning_content": "R2" })], text("Done")].concat()),
+    ]);
+    assert_eq!(world.ask(ANA, "go").await.text, "Done");
+    world.settle().await;
+    world.restart().await;
+    world.ask(ANA, "again").await;
+
+    for request in &world.model.chats()[1..] {
+        let step = &request.messages()[2];
+        assert_eq!(
+            (&step["tool_calls"][0]["extra_content"], &step["reasoning_content"]),
+            (&signature, &json!("R1"))
+        );
+        assert_eq!(step["reasoning_details"], detail("D1")["reasoning_details"]);
+    }
+    assert_eq!(world.model.last_chat().messages()[4]["reasoning_content"], "R2");
+}
+
+#[tokio::test]
+async fn a_rejected_parameter_is_switched_once_and_remembered() {
+    let unsupported = "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.";
+    let cases = [
+        (
+            "max_tokens",
+            400,
+            json!({ "error": { "message": unsupported, "code": "unsupported_parameter", "param": "max_tokens" } }),
+        ),
+        (
+            "max_tokens",
+            400,
+            json!({ "error": { "message": "'max_tokens' is too large: 4096. This model's maximum context length is 4096 tokens" } }),
+        ),
+        (
+            "stream_options",
+            422,
+            json!({ "detail": [{ "type": "extra_forbidden", "loc": ["body", "stream_options"] }] }),
+        ),
+        ("tools", 400, json!({ "error": { "message": "gemma:2b does not support tools" } })),
+        ("tools", 404, json!({ "error": { "message": "No endpoints found that support tool use." } })),
+    ];
+    for (index, (field, status, body)) in cases.into_iter().enumerate() {
+        let world = World::start(&[]).await;
+        world
+            .model
+            .script(move |request| request.body.get(field).map(|_| Reply::Error(status, body.clone())));
+        assert_eq!(world.ask(ANA, "one").await.text, "Heard: one", "{field}");
+        assert_eq!(world.ask(BEN, "two").await.text, "Heard: two");
+        assert_eq!(world.model.requests().len(), 3);
+        assert_eq!(world.model.last_chat().body.get("max_completion_tokens").is_some(), index == 0);
+    }
+}
+
+#[tokio::test]
+async fn the_summarizer_asks_for_json_as_strictly_as_the_provider_allows() {
+    let world = World::start(&[("APPLIANCE_SUMMARIZER__QUIET_SECONDS", "0")]).await;
+    world.model.script(|request| {
+        request
+            .body
+            .get("response_format")
+            .map(|_| complaint(400, "This response_format type is unavailable now"))
+    });
+    world.ask(ANA, "I build boats").await;
+    assert_has!(world.telegram.next(ANA).await, "Builds boats.");
+    let formats: Vec<Value> = world
+        .model
+        .summaries()
+        .iter()
+        .map(|request| request.body["response_format"]["type"].clone())
+        .collect();
+    assert_eq!(formats, [json!("json_schema"), json!("json_object"), Value::Null]);
+}
+
+#[tokio::test]
+async fn history_that_a_new_provider_rejects_is_sent_as_plain_talk() {
+    let world = World::start(&[]).await;
+    world.tool(ANA, "get_updates", json!({})).await;
+    let unsigned =
+        json!([{ "error": { "code": 400, "message": "Function call is missing a thought_signature" } }]);
+    world.model.script(move |request| {
+        request
+            .messages()
+            .iter()
+            .any(|message| message["role"] == "tool")
+            .then(|| Reply::Error(400, unsigned.clone()))
+    });
+    assert_eq!(world.ask(ANA, "again").await.text, "Heard: again");
+    assert_has!(world.model.last_chat().body, "Results:");
+}
+
+#[tokio::test]
+async fn replies_in_other_shapes_are_understood() {
+    let world = World::start(&[]).await;
+    let whole = json!({ "choices": [{ "message": { "role": "assistant", "content": "Fine" }, "finish_reason": "stop" }] });
+    let fine = frame(&json!({ "content": "Fine", "tool_calls": null }));
+    let shapes = [
+        Reply::Raw { status: 200, content_type: "application/json", body: whole.to_string() },
+        events(format!(": OPENROUTER PROCESSING\n\n{fine}data: [DONE]\n\n").replace('\n', "\r\n")),
+        events(format!(
+            "{fine}data: {}\n\n",
+            json!({ "choices": [{ "finish_reason": "stop" }], "usage": null })
+        )),
+        Reply::Deltas(vec![
+            json!({ "content": [{ "type": "thinking", "thinking": [] }, { "type": "text", "text": "Fine" }] }),
+        ]),
+        Reply::Deltas(vec![json!({ "content": null, "refusal": "Fine" })]),
+        Reply::Text("<think>\nLet me think.\n</think>\n\nFine".into()),
+        Reply::Text("Let me think.\n</think>\n\nFine".into()),
+    ];
+    for (index, shape) in shapes.into_iter().enumerate() {
+        world.model.replies([shape]);
+        assert_eq!(world.ask(ANA, "How are you?").await.text, "Fine", "shape {index}");
+    }
+}
+
+#[tokio::test]
+async fn passing_faults_are_retried_and_no_half_reply_is_sent() {
+    let world = World::start(&[("APPLIANCE_MODEL__SILENCE_SECONDS", "2")]).await;
+    let half = frame(&json!({ "content": "Half a" }));
+    let mut faults = vec![
+        Reply::Raw { status: 502, content_type: "text/html", body: "<h1>Bad Gateway</h1>".into() },
+        events(half.clone()),
+        events(format!("{half}data: {}\n\n", json!({ "error": { "code": 503, "message": "overloaded" } }))),
+        events("data: <html>\n\n".into()),
+        Reply::Text(String::new()),
+        Reply::After(Gate::default()),
+        Reply::Halting("Half a", Gate::default(), ""),
+    ];
+    let users: Vec<User> = (0..faults.len()).map(|id| User { id: id as i64 + 1, name: "Guest" }).collect();
+    let mut seen = std::collections::HashSet::new();
+    world.model.script(move |request| seen.insert(request.asked().to_owned()).then(|| faults.pop().unwrap()));
+    for user in &users {
+        world.telegram.say(*user, &format!("from {}", user.id)).await;
+    }
+    world.settle().await;
+    for user in &users {
+        assert_eq!(world.telegram.unread(*user), [format!("Heard: from {}", user.id)]);
+    }
+}
+
+#[tokio::test]
+async fn retry_after_is_honoured() {
+    let world = World::start(&[]).await;
+    world.model.replies([Reply::RetryAfter("3")]);
+    assert_eq!(world.ask(ANA, "hi").await.text, "Heard: hi");
+    let requests = world.model.requests();
+    assert!(requests[1].at - requests[0].at >= Duration::from_millis(2990));
+}
+
+#[tokio::test]
+async fn in_an_outage_turns_queue_and_the_member_is_told_once() {
+    let world = World::start(&[]).await;
+    world.model.script(|_| Some(complaint(503, "down for maintenance")));
+    assert_has!(world.ask(ANA, "one").await, "kept your message");
+    world.telegram.say(ANA, "two").await;
+    world.until_part_is("model", "down").await;
+    world.model.behave();
+    world.settle().await;
+    assert_eq!(world.telegram.unread(ANA), ["Heard: one\n\ntwo"]);
+    world.until_part_is("model", "ok").await;
+}
+
+#[tokio::test]
+async fn when_the_model_fails_for_good_the_member_is_told_and_the_log_says_why() {
+    let world = World::start(&[]).await;
+    let cases: [(fn() -> Reply, &str); 4] = [
+        (|| complaint(404, "model 'fake' not found"), "model 'fake' not found; check model.name"),
+        (
+            || {
+                Reply::Error(
+                    429,
+                    json!({ "error": { "message": "Quota exceeded", "code": "insufficient_quota" } }),
+                )
+            },
+            "add credit",
+        ),
+        (
+            || Reply::Error(400, json!([{ "error": { "message": "Location not supported" } }])),
+            "Location not supported",
+        ),
+        (
+            || Reply::Raw { status: 200, content_type: "text/html", body: "<html>Sign in</html>".into() },
+            "text/html, not a chat completion",
+        ),
+    ];
+    for (index, (reply, reason)) in cases.into_iter().enumerate() {
+        world.model.script(move |_| Some(reply()));
+        world.telegram.say(ANA, &format!("m{index}")).await;
+        assert_lacks!(world.telegram.take(ANA, "couldn't answer").await, "HTTP", "model.");
+        world.app.logged(reason).await;
+    }
+
+    world.model.behave();
+    assert_eq!(world.app.json(&["jobs", "retry", "--all"]).await, json!({ "retried": 4 }));
+    world.telegram.take(ANA, "Heard: m0\n\nm1\n\nm2\n\nm3").await;
+}
+
+#[tokio::test]
+async fn a_wrong_key_is_explained_without_being_repeated() {
+    let world = World::start(&[("OPENAI_API_KEY", "sk-CANARY-wrong")]).await;
+    assert_has!(world.ask(ANA, "hi").await, "couldn't answer");
+    world.app.logged("Incorrect API key provided: Bearer ********; check model.key").await;
+}
+
+#[tokio::test]
+async fn a_server_with_one_model_needs_no_name() {
+    let world = World::start(&[("APPLIANCE_MODEL__NAME", "")]).await;
+    world.model.offer(&["small", "large"]);
+    assert_has!(world.ask(ANA, "hi").await, "couldn't answer");
+    world.app.logged("set model.name; the provider offers [small, large]").await;
+    world.model.offer(&["only"]);
+    world.ask(ANA, "hi").await;
+    assert_eq!(world.model.last_chat().body["model"], "only");
+}

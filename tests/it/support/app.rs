@@ -1,0 +1,162 @@
+//! Runs the binary in a folder of its own, with no variables but those that a test gives it.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
+
+use rustix::process::{Pid, Resource, Rlimit, Signal};
+use serde_json::Value;
+
+use super::until;
+
+pub struct App {
+    pub url: String,
+    pub folder: tempfile::TempDir,
+    variables: BTreeMap<String, String>,
+    server: Option<Child>,
+    log: Arc<Mutex<String>>,
+}
+
+pub struct Output {
+    pub ok: bool,
+    pub out: String,
+    pub err: String,
+}
+
+impl App {
+    pub fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let mut app = Self {
+            url: String::new(),
+            folder,
+            variables: BTreeMap::new(),
+            server: None,
+            log: Arc::default(),
+        };
+        let home = app.folder.path().to_str().unwrap().to_owned();
+        app.set(&[("HOME", &home), ("APPLIANCE_DATA_DIR", "data"), ("LISTEN_ADDR", "127.0.0.1:0")]);
+        app
+    }
+
+    pub fn set(&mut self, variables: &[(&str, &str)]) {
+        self.variables.extend(variables.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.folder.path().join(&self.variables["APPLIANCE_DATA_DIR"])
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        let path = self.folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        // With SIGXFSZ ignored, a file size limit makes writes fail as they do on a full disk.
+        let mut command = Command::new("/bin/sh");
+        command
+            .args(["-c", r#"trap '' XFSZ; exec "$@""#, "sh", env!("CARGO_BIN_EXE_appliance")])
+            .args(arguments);
+        command.env_clear().envs(&self.variables).current_dir(self.folder.path()).stdin(Stdio::null());
+        command
+    }
+
+    /// Runs a command to its end, off this thread so that the fakes keep answering.
+    pub async fn run(&self, arguments: &[&str]) -> Output {
+        let mut command = self.command(arguments);
+        let output = tokio::task::spawn_blocking(move || command.output().unwrap()).await.unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Output { ok: output.status.success(), out: text(output.stdout), err: text(output.stderr) }
+    }
+
+    pub async fn json(&self, arguments: &[&str]) -> Value {
+        let output = self.run(&[arguments, &["--json"]].concat()).await;
+        assert!(output.ok, "{}", output.err);
+        serde_json::from_str(&output.out).unwrap()
+    }
+
+    /// The error of a command that must fail.
+    pub async fn error(&self, arguments: &[&str]) -> String {
+        let output = self.run(arguments).await;
+        assert!(!output.ok, "it succeeded with {}", output.out);
+        output.err
+    }
+
+    pub async fn start(&mut self) {
+        self.kill();
+        let mut server = self.command(&["serve"]).stderr(Stdio::piped()).spawn().unwrap();
+        let (lines, log, from) =
+            (BufReader::new(server.stderr.take().unwrap()).lines(), self.log.clone(), self.log().len());
+        std::thread::spawn(move || {
+            lines.map_while(Result::ok).for_each(|line| log.lock().unwrap().push_str(&(line + "\n")))
+        });
+        self.server = Some(server);
+        let port = until("the server to listen", || {
+            let log = self.log();
+            assert!(!log[from..].contains("error: "), "{log}");
+            let (_, rest) = log[from..].split_once("is listening")?.1.split_once("127.0.0.1:")?;
+            Some(rest.chars().take_while(char::is_ascii_digit).collect::<String>())
+        });
+        self.url = format!("http://127.0.0.1:{}", port.await);
+    }
+
+    /// SIGKILL.
+    pub fn kill(&mut self) {
+        if let Some(mut server) = self.server.take() {
+            server.kill().unwrap();
+            server.wait().unwrap();
+        }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        rustix::process::kill_process(self.pid(), signal).unwrap();
+    }
+
+    pub async fn exit(&mut self) -> ExitStatus {
+        let status = until("the server to exit", || self.server.as_mut().unwrap().try_wait().unwrap()).await;
+        self.server = None;
+        status
+    }
+
+    pub fn set_disk_full(&self, is_full: bool) {
+        rustix::process::prlimit(
+            Some(self.pid()),
+            Resource::Fsize,
+            Rlimit { current: is_full.then_some(0), maximum: None },
+        )
+        .unwrap();
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_child(self.server.as_ref().unwrap())
+    }
+
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
+    }
+
+    pub async fn logged(&self, part: &str) {
+        until(&format!("{part:?} in the log"), || self.log().contains(part).then_some(())).await;
+    }
+
+    pub fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.data_dir().join("appliance.db")).unwrap()
+    }
+
+    pub fn count(&self, query: &str) -> i64 {
+        self.database().query_row(query, [], |row| row.get(0)).unwrap()
+    }
+}
+
+impl Drop for App {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

@@ -1,0 +1,166 @@
+//! The real binary on a fresh data folder, between strict fakes on loopback. All people here are made up.
+
+pub mod app;
+pub mod model;
+pub mod telegram;
+
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+pub use app::App;
+pub use model::{Model, Reply};
+pub use telegram::{Answer, Sent, Telegram, User};
+
+pub const BOT_TOKEN: &str = "4242:CANARY-token";
+pub const MODEL_KEY: &str = "sk-CANARY-key";
+pub const SECRET: &str = "CANARY-webhook-secret";
+
+pub const ANA: User = User { id: 7_000_000_001, name: "Ana" };
+pub const BEN: User = User { id: 7_000_000_002, name: "Ben" };
+pub const CAL: User = User { id: 7_000_000_003, name: "Cal" };
+
+pub struct World {
+    pub app: App,
+    pub telegram: Telegram,
+    pub model: Model,
+}
+
+impl World {
+    /// Running, by webhook, with `settings` as extra variables. An empty value unsets one.
+    pub async fn start(settings: &[(&str, &str)]) -> Self {
+        let mut world = Self::prepare(settings).await;
+        world.restart().await;
+        world
+    }
+
+    /// Not yet running.
+    pub async fn prepare(settings: &[(&str, &str)]) -> Self {
+        let (telegram, model) = (Telegram::start().await, Model::start().await);
+        let mut app = App::new();
+        app.set(&[
+            ("TELEGRAM_BOT_TOKEN", BOT_TOKEN),
+            ("TELEGRAM_WEBHOOK_SECRET", SECRET),
+            ("TELEGRAM_API_URL", &telegram.url),
+            ("OPENAI_BASE_URL", &model.url),
+            ("OPENAI_API_KEY", MODEL_KEY),
+            ("APPLIANCE_MODEL__NAME", "fake"),
+            ("APPLIANCE_TELEGRAM__PACE", "false"),
+            ("APPLIANCE_SUMMARIZER__QUIET_SECONDS", "3600"),
+            ("APPLIANCE_LIMITS__MEMBER_MESSAGES_PER_MINUTE", "0"),
+            ("APPLIANCE_LOG__LEVEL", "debug"),
+        ]);
+        app.set(settings);
+        Self { app, telegram, model }
+    }
+
+    /// Kills the server with SIGKILL if it is running, and starts it.
+    pub async fn restart(&mut self) {
+        self.app.start().await;
+        if self.app.variable("TELEGRAM_WEBHOOK_SECRET").is_some() {
+            self.telegram.set_webhook(Some(format!("{}/webhook/telegram", self.app.url)));
+        }
+    }
+
+    /// Says something and returns the next message to that user.
+    pub async fn ask(&self, user: User, text: &str) -> Sent {
+        self.telegram.say(user, text).await;
+        self.telegram.next(user).await
+    }
+
+    /// Has the model call a tool on `user`'s behalf, and returns the result that it saw.
+    pub async fn tool(&self, user: User, name: &str, arguments: Value) -> Value {
+        self.telegram.say(user, &format!("!{name} {arguments}")).await;
+        self.telegram.take(user, "Results:").await;
+        self.model.last_result()
+    }
+
+    /// Joins with a typed card, and returns the handle.
+    pub async fn join(&self, user: User, card: &str) -> String {
+        self.ask(user, &format!("/profile {card}")).await.styled("code").remove(0)
+    }
+
+    /// Waits until no work is due within the next minute, so that a test can show that nothing more happens.
+    pub async fn settle(&self) {
+        let due = "SELECT count(*) FROM jobs WHERE state != 'failed' AND kind != 'housekeeping' AND run_at < (unixepoch() + 60) * 1000";
+        until("the queue to empty", || (self.app.count(due) == 0).then_some(())).await;
+    }
+
+    pub async fn health(&self) -> (u16, Value) {
+        let response = client().get(format!("{}/health", self.app.url)).send().await.unwrap();
+        (response.status().as_u16(), response.json().await.unwrap())
+    }
+
+    pub async fn until_part_is(&self, part: &str, state: &str) {
+        let deadline = Instant::now() + PATIENCE;
+        while self.health().await.1["parts"][part] != json!(state) {
+            assert!(Instant::now() < deadline, "{part} never became {state}");
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+}
+
+/// Every test ends by checking what no test may cause.
+impl Drop for World {
+    fn drop(&mut self) {
+        let log = self.app.log();
+        if std::thread::panicking() {
+            return eprintln!("--- log\n{log}\n--- sent\n{:#?}", self.telegram.all_sent());
+        }
+        assert_eq!(self.telegram.refused(), Vec::<String>::new(), "Telegram refused calls");
+        assert_eq!(self.model.refused(), Vec::<String>::new(), "the model refused requests");
+        assert!(!log.contains("CANARY"), "a secret reached the log:\n{log}");
+        assert!(!log.contains("panic at"), "{log}");
+        assert!(self.telegram.all_sent().iter().all(|sent| !sent.text.contains("CANARY")));
+    }
+}
+
+/// How long to wait for something that should happen. It measures nothing.
+const PATIENCE: Duration = Duration::from_secs(40);
+
+pub async fn until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "timed out waiting for {what}");
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+}
+
+pub fn client() -> reqwest::Client {
+    reqwest::Client::builder().tls_certs_only([]).no_proxy().build().unwrap()
+}
+
+/// Serves `routes` on a free loopback port for the rest of the test.
+pub async fn serve(routes: axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let listener =
+        axum::serve::ListenerExt::tap_io(listener, |connection| connection.set_nodelay(true).unwrap());
+    tokio::spawn(async { axum::serve(listener, routes).await });
+    url
+}
+
+/// A loopback port that refuses connections, and that no one else can take while the socket lives.
+pub fn closed_port() -> (tokio::net::TcpSocket, String) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    (socket, url)
+}
+
+macro_rules! assert_has {
+    ($text:expr, $($part:expr),+) => {{
+        let text = $text.to_string();
+        $(assert!(text.contains(&$part.to_string()), "expected {:?} in:\n{text}", $part);)+
+    }};
+}
+
+macro_rules! assert_lacks {
+    ($text:expr, $($part:expr),+) => {{
+        let text = $text.to_string();
+        $(assert!(!text.contains(&$part.to_string()), "did not expect {:?} in:\n{text}", $part);)+
+    }};
+}

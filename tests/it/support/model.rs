@@ -1,0 +1,341 @@
+//! An OpenAI-compatible API that refuses the histories that real ones refuse.
+//!
+//! Unless scripted, it answers `Heard: <text>`. Each line `!tool {json}` makes it call that tool
+//! first, and then answer `Results: …`.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use futures_util::StreamExt;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::{MODEL_KEY, serve, until};
+
+pub enum Reply {
+    Text(String),
+    Deltas(Vec<Value>),
+    Error(u16, Value),
+    RetryAfter(&'static str),
+    Raw {
+        status: u16,
+        content_type: &'static str,
+        body: String,
+    },
+    /// Streams the first text, and the second once the gate opens.
+    Halting(&'static str, Gate, &'static str),
+    /// The usual answer, once the gate opens.
+    After(Gate),
+}
+
+/// Holds the model up until a test opens it.
+#[derive(Clone, Default)]
+pub struct Gate(CancellationToken);
+
+impl Gate {
+    pub fn open(&self) {
+        self.0.cancel();
+    }
+
+    pub async fn opened(&self) {
+        self.0.cancelled().await;
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub body: Value,
+    pub at: std::time::Instant,
+}
+
+type Script = Box<dyn FnMut(&Request) -> Option<Reply> + Send>;
+
+#[derive(Default)]
+struct Inner {
+    requests: Vec<Request>,
+    refused: Vec<String>,
+    script: Option<Script>,
+    profile: String,
+    names: Vec<&'static str>,
+}
+
+#[derive(Clone)]
+pub struct Model {
+    pub url: String,
+    inner: Arc<Mutex<Inner>>,
+}
+
+impl Model {
+    pub async fn start() -> Self {
+        let mut model = Self { url: String::new(), inner: Arc::default() };
+        model.set_profile(json!({ "summary": "Builds boats.", "interests": ["sailing", "woodwork"], "looking_for": "a crew" }));
+        let routes =
+            Router::new().route("/v1/chat/completions", post(complete)).route("/v1/models", get(list));
+        model.url = format!("{}/v1", serve(routes.with_state(model.clone())).await);
+        model
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.inner.lock().unwrap()
+    }
+
+    /// Where the script returns `None`, the usual answer is given.
+    pub fn script(&self, script: impl FnMut(&Request) -> Option<Reply> + Send + 'static) {
+        self.lock().script = Some(Box::new(script));
+    }
+
+    /// Gives these replies to the next requests, and then the usual ones.
+    pub fn replies(&self, replies: impl IntoIterator<Item = Reply>) {
+        let mut replies = replies.into_iter().collect::<Vec<_>>().into_iter();
+        self.script(move |_| replies.next());
+    }
+
+    pub fn behave(&self) {
+        self.lock().script = None;
+    }
+
+    /// Holds up the requests that `matches`.
+    pub fn hold(&self, matches: impl Fn(&Request) -> bool + Send + 'static) -> Gate {
+        let gate = Gate::default();
+        let held = gate.clone();
+        self.script(move |request| matches(request).then(|| Reply::After(held.clone())));
+        gate
+    }
+
+    /// What the summarizer will be told.
+    pub fn set_profile(&self, reply: impl ToString) {
+        self.lock().profile = reply.to_string();
+    }
+
+    pub fn offer(&self, names: &[&'static str]) {
+        self.lock().names = names.to_vec();
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.lock().requests.clone()
+    }
+
+    pub fn chats(&self) -> Vec<Request> {
+        self.requests().into_iter().filter(Request::is_chat).collect()
+    }
+
+    pub fn summaries(&self) -> Vec<Request> {
+        self.requests().into_iter().filter(Request::is_summary).collect()
+    }
+
+    pub fn last_chat(&self) -> Request {
+        self.lock().requests.iter().rfind(|request| request.is_chat()).unwrap().clone()
+    }
+
+    /// Waits for the `nth` request, counting from 1.
+    pub async fn asked(&self, nth: usize) -> Request {
+        until(&format!("model request {nth}"), || self.lock().requests.get(nth - 1).cloned()).await
+    }
+
+    pub fn last_result(&self) -> Value {
+        serde_json::from_str(&self.last_chat().results().pop().unwrap()).unwrap()
+    }
+
+    pub fn refused(&self) -> Vec<String> {
+        self.lock().refused.clone()
+    }
+
+    fn usual(&self, request: &Request) -> Vec<Value> {
+        if request.is_summary() {
+            return text(&self.lock().profile);
+        }
+        if request.system().contains("Write the notes") {
+            let facts: Vec<&str> = request
+                .asked()
+                .split(|c: char| !c.is_alphanumeric() && c != '-')
+                .filter(|word| word.starts_with("FACT-"))
+                .collect();
+            let mut seen = HashSet::new();
+            return text(&format!(
+                "Notes: {}",
+                facts.into_iter().filter(|fact| seen.insert(*fact)).collect::<Vec<_>>().join(" ")
+            ));
+        }
+        let wanted: Vec<_> =
+            request.asked().lines().filter_map(|line| line.strip_prefix('!')?.split_once(' ')).collect();
+        let results = request.results();
+        if !results.is_empty() {
+            text(&format!("Results: {}", results.join(" ")))
+        } else if wanted.is_empty() {
+            text(&format!("Heard: {}", request.asked()))
+        } else {
+            let count = self.lock().requests.len();
+            wanted
+                .iter()
+                .enumerate()
+                .map(|(index, (name, arguments))| {
+                    call(index, &format!("call_{count}_{index}"), &request.tool_named(name), arguments)
+                })
+                .collect()
+        }
+    }
+}
+
+impl Request {
+    pub fn messages(&self) -> &[Value] {
+        self.body["messages"].as_array().unwrap()
+    }
+
+    pub fn system(&self) -> &str {
+        self.messages()[0]["content"].as_str().unwrap()
+    }
+
+    /// The newest user message.
+    pub fn asked(&self) -> &str {
+        self.messages().iter().rfind(|message| message["role"] == "user").unwrap()["content"]
+            .as_str()
+            .unwrap()
+    }
+
+    /// The tool results since then.
+    pub fn results(&self) -> Vec<String> {
+        let turn = self.messages().rsplit(|message| message["role"] == "user").next().unwrap();
+        turn.iter()
+            .filter(|message| message["role"] == "tool")
+            .map(|message| message["content"].as_str().unwrap().into())
+            .collect()
+    }
+
+    pub fn tools(&self) -> Vec<&str> {
+        self.body["tools"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|tool| tool["function"]["name"].as_str().unwrap())
+            .collect()
+    }
+
+    /// A tool's name as it is offered, with any prefix.
+    pub fn tool_named(&self, name: &str) -> String {
+        self.tools().into_iter().find(|offered| offered.ends_with(name)).unwrap_or(name).into()
+    }
+
+    pub fn is_chat(&self) -> bool {
+        self.system().contains("Member record")
+    }
+
+    pub fn is_summary(&self) -> bool {
+        self.system().contains("community directory")
+    }
+}
+
+pub fn text(content: &str) -> Vec<Value> {
+    content
+        .chars()
+        .collect::<Vec<_>>()
+        .chunks(40)
+        .map(|part| json!({ "content": part.iter().collect::<String>() }))
+        .collect()
+}
+
+pub fn call(index: usize, id: &str, name: &str, arguments: &str) -> Value {
+    json!({ "tool_calls": [{ "index": index, "id": id, "type": "function", "function": { "name": name, "arguments": arguments } }] })
+}
+
+pub fn frame(delta: &Value) -> String {
+    format!("data: {}\n\n", json!({ "choices": [{ "index": 0, "delta": delta, "finish_reason": null }] }))
+}
+
+/// Every answer reports 1000 prompt tokens and 100 of its own.
+fn stream(deltas: &[Value]) -> String {
+    let finish = json!({ "choices": [{ "index": 0, "delta": {}, "finish_reason": "stop" }] });
+    let usage = json!({ "choices": [], "usage": { "prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100 } });
+    format!(
+        "{}data: {finish}\n\ndata: {usage}\n\ndata: [DONE]\n\n",
+        deltas.iter().map(frame).collect::<String>()
+    )
+}
+
+async fn list(State(model): State<Model>) -> Json<Value> {
+    Json(json!({ "data": model.lock().names.iter().map(|name| json!({ "id": name })).collect::<Vec<_>>() }))
+}
+
+async fn complete(State(model): State<Model>, headers: HeaderMap, Json(body): Json<Value>) -> Response {
+    let respond = |status: u16, content_type: &'static str, body: Body| {
+        (StatusCode::from_u16(status).unwrap(), [("content-type", content_type)], body).into_response()
+    };
+    let error = |status: u16, body: Value| respond(status, "application/json", body.to_string().into());
+    let events = |body: Body| respond(200, "text/event-stream", body);
+
+    let key = headers.get("authorization").and_then(|value| value.to_str().ok()).unwrap_or_default();
+    if key != format!("Bearer {MODEL_KEY}") {
+        return error(401, json!({ "error": { "message": format!("Incorrect API key provided: {key}") } }));
+    }
+    let request = Request { body, at: std::time::Instant::now() };
+    model.lock().requests.push(request.clone());
+    if let Err(fault) = check_history(request.messages()) {
+        model.lock().refused.push(fault.into());
+        return error(400, json!({ "error": { "message": fault, "type": "invalid_request_error" } }));
+    }
+    let scripted = model.lock().script.as_mut().and_then(|script| script(&request));
+    match scripted {
+        None => events(stream(&model.usual(&request)).into()),
+        Some(Reply::Text(content)) => events(stream(&text(&content)).into()),
+        Some(Reply::Deltas(deltas)) => events(stream(&deltas).into()),
+        Some(Reply::Error(status, body)) => error(status, body),
+        Some(Reply::RetryAfter(wait)) => {
+            (StatusCode::TOO_MANY_REQUESTS, [("retry-after", wait)], "slow down").into_response()
+        }
+        Some(Reply::Raw { status, content_type, body }) => respond(status, content_type, body.into()),
+        Some(Reply::After(gate)) => {
+            gate.opened().await;
+            events(stream(&model.usual(&request)).into())
+        }
+        Some(Reply::Halting(first, gate, rest)) => {
+            let first = futures_util::stream::iter([frame(&json!({ "content": first }))]);
+            let rest = futures_util::stream::once(async move {
+                gate.opened().await;
+                stream(&text(rest))
+            });
+            events(Body::from_stream(first.chain(rest).map(Ok::<_, std::io::Error>)))
+        }
+    }
+}
+
+/// The strictest rules of OpenAI, Ollama, and chat templates that insist on alternating roles.
+pub fn check_history(messages: &[Value]) -> Result<(), &'static str> {
+    let mut awaited = HashSet::new();
+    let mut previous = "";
+    for message in messages {
+        let role = message["role"].as_str().unwrap();
+        let calls = message["tool_calls"].as_array().map_or(&[][..], Vec::as_slice);
+        match (previous, role) {
+            (_, "tool") if !awaited.remove(&message["tool_call_id"]) => {
+                return Err("a tool message must answer a tool call");
+            }
+            (_, "tool") | ("", "system") => {}
+            _ if !awaited.is_empty() => return Err("every tool call needs its result"),
+            ("" | "system" | "assistant", "user") | ("user" | "tool", "assistant") => {}
+            _ => return Err("roles must alternate"),
+        }
+        if calls.is_empty() && message["content"].as_str().is_none_or(str::is_empty) {
+            return Err("a message needs content or tool calls");
+        }
+        for call in calls {
+            if call["id"].as_str().is_none_or(str::is_empty)
+                || !awaited.insert(call["id"].clone())
+                || call["type"] != "function"
+            {
+                return Err("each tool call needs a type and an id of its own");
+            }
+            if !serde_json::from_str::<Value>(call["function"]["arguments"].as_str().unwrap_or(""))
+                .is_ok_and(|arguments| arguments.is_object())
+            {
+                return Err("tool call arguments must be a JSON object");
+            }
+        }
+        previous = role;
+    }
+    if awaited.is_empty() { Ok(()) } else { Err("every tool call needs its result") }
+}
