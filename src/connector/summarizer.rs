@@ -61,16 +61,16 @@ impl Handler for Summarizer {
         let room = settings.model.context_tokens.get() as usize / 2;
         let input =
             json!({ "conversation": engine::transcript(&recent, room), "previous_profile": known.profile });
-        let task = Task {
-            instructions: &assets::prompt("summarizer", ())?,
-            input: &input.to_string(),
-            schema: Some(&schema()),
-        };
+        let instructions = assets::prompt("summarizer", ())?;
+        let task = Task { instructions: &instructions, input: &input.to_string(), schema: Some(&schema()) };
         let meter = Meter::default();
         let reply = self.0.engine.complete(&settings, task, &meter).await;
         let usage = meter.total();
         let profile = match reply {
-            Ok(text) => parse(&text),
+            // A small model may just repeat its instructions.
+            Ok(text) => {
+                parse(&text).filter(|profile| !instructions.contains(profile.summary.trim_end_matches('.')))
+            }
             Err(fault) => {
                 return Ok(after_fault(&fault, job).with(move |tx| limits::record_usage(tx, member, usage)));
             }

@@ -97,7 +97,7 @@ fn note_model(config: &Config, health: &Health) {
     let settings = config.get();
     if let Some(url) = &settings.model.url {
         health.set("model", State::Untried);
-        tracing::info!("the model is {} at {url}", settings.model.name.as_deref().unwrap_or("the only one"));
+        tracing::info!(model = settings.model.name, "using the model API at {url}");
     } else {
         health.set("model", State::Off);
         tracing::warn!("only commands work: set OPENAI_API_KEY, or OPENAI_BASE_URL for a local model");

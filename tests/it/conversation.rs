@@ -270,6 +270,7 @@ async fn an_untidy_summary_is_read_and_an_unusable_one_changes_nothing() {
     for reply in [
         untidy,
         "I cannot do that",
+        "{\"summary\": \"one to three sentences\"}",
         "{\"summary\": \"\"}",
         "{\"summary\": 7}",
         "{\"summary\": \"...\"}",
