@@ -43,8 +43,9 @@ CREATE TABLE members (
     id             INTEGER PRIMARY KEY REFERENCES identities,
     uid            TEXT NOT NULL UNIQUE, -- random: what outside systems know the member by
     name           TEXT NOT NULL,        -- as other members see it
-    name_key       TEXT NOT NULL,        -- without case and accents
-    first_name_key TEXT NOT NULL,
+    name_key       TEXT,                 -- without case and accents
+    first_name_key TEXT,
+    unchecked_name TEXT,                 -- replaces `name` once the screener has passed it
     language       TEXT,
     joined_at      INTEGER NOT NULL
 ) STRICT;
@@ -103,6 +104,21 @@ CREATE TABLE proposals (
     created_at INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX proposals_by_member ON proposals (member_id, kind);
+
+-- Private to its member: socialagent's log of when they chatted.
+CREATE TABLE activity (
+    member_id  INTEGER NOT NULL REFERENCES members ON DELETE CASCADE,
+    kind       TEXT NOT NULL,
+    content    TEXT NOT NULL,
+    created_at INTEGER NOT NULL
+) STRICT;
+CREATE INDEX activity_by_member ON activity (member_id);
+
+-- A member's own token for MCP, as its SHA-256.
+CREATE TABLE personal_tokens (
+    member_id INTEGER PRIMARY KEY REFERENCES members ON DELETE CASCADE,
+    hash      BLOB NOT NULL UNIQUE
+) STRICT;
 
 -- Kept by triggers, because counting rows takes longer as a community grows.
 CREATE TABLE totals (
@@ -184,7 +200,8 @@ CREATE INDEX inbox_by_recipient ON inbox (recipient_id, delivered_at);
 CREATE TABLE threads (
     member_id INTEGER PRIMARY KEY REFERENCES members ON DELETE CASCADE,
     first_seq INTEGER NOT NULL DEFAULT 0,
-    digest    TEXT
+    digest    TEXT,
+    remote    TEXT -- how harnessd knows this conversation
 ) STRICT;
 
 -- One row per turn, so trimming can never part a tool call from its result.
@@ -199,6 +216,17 @@ CREATE TABLE exchanges (
     PRIMARY KEY (member_id, seq)
 ) STRICT, WITHOUT ROWID;
 
+-- safety
+
+-- What was blocked, but never its text.
+CREATE TABLE safety_events (
+    id         INTEGER PRIMARY KEY,
+    member_id  INTEGER NOT NULL REFERENCES members ON DELETE CASCADE,
+    subject    TEXT NOT NULL,
+    categories TEXT NOT NULL,
+    created_at INTEGER NOT NULL
+) STRICT;
+
 -- connector
 
 -- What a turn's tools have done already. It goes when the turn's job does.
@@ -206,8 +234,18 @@ CREATE TABLE tool_results (
     job_id INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
     call   TEXT NOT NULL,
     result TEXT NOT NULL,
+    inherited INTEGER NOT NULL DEFAULT 0, -- from an earlier run, which the present one knows nothing of
     PRIMARY KEY (job_id, call)
 ) STRICT;
+
+-- What a harnessd run calls the tools with, as its SHA-256.
+CREATE TABLE run_tokens (
+    hash      BLOB PRIMARY KEY,
+    job_id    INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    member_id INTEGER NOT NULL,
+    route     TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX run_tokens_by_job ON run_tokens (job_id);
 
 -- Tokens per UTC day. Member 0 is the whole community.
 CREATE TABLE usage (
@@ -231,4 +269,12 @@ CREATE TABLE allowances (
 CREATE TABLE telegram_seen (
     key     TEXT PRIMARY KEY,
     seen_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- import
+
+-- The source's rows that have been brought over, and what each became.
+CREATE TABLE imported (
+    source   TEXT PRIMARY KEY,
+    local_id INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;

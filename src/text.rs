@@ -42,3 +42,8 @@ pub fn escape_markdown(text: &str) -> String {
 pub fn random_token() -> String {
     uuid::Uuid::new_v4().simple().to_string()
 }
+
+/// How a token is stored, so that a copy of the database gives no access.
+pub fn hash(token: &str) -> [u8; 32] {
+    <sha2::Sha256 as sha2::Digest>::digest(token).into()
+}

@@ -25,6 +25,9 @@ pub struct SettingFlags {
     /// The model's name
     #[arg(long, global = true, value_name = "NAME")]
     model: Option<String>,
+    /// The address of harnessd, to use it as the engine
+    #[arg(long, global = true, value_name = "URL")]
+    harness_url: Option<String>,
     /// text or json
     #[arg(long, global = true, value_name = "FORMAT")]
     log_format: Option<String>,
@@ -41,6 +44,7 @@ impl SettingFlags {
             ("public_url", "--public-url", self.public_url),
             ("model.url", "--model-url", self.model_url),
             ("model.name", "--model", self.model),
+            ("harness.url", "--harness-url", self.harness_url),
             ("log.format", "--log-format", self.log_format),
         ];
         let named = named.into_iter().filter_map(|(key, flag, value)| {

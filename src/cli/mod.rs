@@ -2,8 +2,10 @@
 
 mod config;
 mod flags;
+mod import;
 mod jobs;
 mod logging;
+mod safety;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -36,6 +38,11 @@ enum Command {
     },
     /// List the work that failed for good, or run it again
     Jobs(jobs::Arguments),
+    /// List what the screener has blocked
+    Safety(safety::Arguments),
+    /// Bring another system's data over
+    #[command(subcommand)]
+    Import(import::Source),
 }
 
 pub fn main() -> ExitCode {
@@ -52,12 +59,14 @@ fn run(cli: Cli) -> Result<()> {
     let flags = cli.settings.into_flags();
     let loaded = Loaded::read(&flags)?;
     logging::start(&loaded.settings.log);
-    for notice in &loaded.notices {
-        tracing::warn!("{notice}");
+    if matches!(cli.command, Command::Serve | Command::Config { .. }) {
+        loaded.notices().iter().for_each(|notice| tracing::warn!("{notice}"));
     }
     match cli.command {
         Command::Serve => block_on(server::serve(Config::new(loaded.settings, flags))),
         Command::Config { json } => print(&config::show(&loaded, json)?),
+        Command::Safety(arguments) => print(&block_on(safety::run(&loaded.settings, arguments))?),
+        Command::Import(source) => print(&block_on(import::run(&loaded, source))?),
         Command::Jobs(arguments) => print(&block_on(jobs::run(&loaded.settings, arguments))?),
     }
 }

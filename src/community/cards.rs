@@ -41,11 +41,21 @@ pub fn get(db: &Db, member: MemberId) -> Result<Option<Card>> {
 
 /// Makes `profile` public. The caller has the member's consent to this exact text.
 pub fn publish(tx: &Tx<'_>, member: MemberId, profile: &Profile, author: Author) -> Result<()> {
+    publish_as_of(tx, member, profile, author, clock::now())
+}
+
+pub fn publish_as_of(
+    tx: &Tx<'_>,
+    member: MemberId,
+    profile: &Profile,
+    author: Author,
+    at: Millis,
+) -> Result<()> {
     tx.run(
         "INSERT INTO cards (member_id, summary, interests, looking_for, typed, created_at, published_at)
          VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6)
          ON CONFLICT DO UPDATE SET summary = ?2, interests = ?3, looking_for = ?4, typed = ?5, published_at = ?6",
-        (member, &profile.summary, Json(&profile.interests), &profile.looking_for, author == Author::Member, clock::now()),
+        (member, &profile.summary, Json(&profile.interests), &profile.looking_for, author == Author::Member, at),
     )?;
     consent::withdraw_card_offers(tx, member)?;
     memory::set_hidden(tx, member, false)

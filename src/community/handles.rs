@@ -12,16 +12,33 @@ pub fn new_member(tx: &Tx<'_>, name: &str) -> Result<i64> {
     Ok(id)
 }
 
-/// A first name and a number, such as `ana-27`. With the number a handle is never mistaken for a
-/// name, so "tell sam" cannot silently mean whichever Sam came first.
-fn unused(tx: &Tx<'_>, name: &str) -> Result<String> {
+/// Gives an identity a handle based on `name`, unless `current` is one. The old one stays theirs.
+pub fn base_on(tx: &Tx<'_>, id: i64, current: &str, name: &str) -> Result<()> {
+    if current.rsplit_once('-').is_none_or(|(known, _)| known != stem(name)) {
+        let handle = unused(tx, name)?;
+        tx.run("UPDATE identities SET handle = ? WHERE id = ?", (&handle, id))?;
+        tx.run("INSERT INTO handles (handle, identity_id) VALUES (?, ?)", (&handle, id))?;
+    }
+    Ok(())
+}
+
+fn stem(name: &str) -> String {
     let first =
         name.split_whitespace().find(|word| word.chars().any(char::is_alphanumeric)).unwrap_or_default();
     let letters: String = first.chars().filter(|c| c.is_alphanumeric()).collect();
-    let ascii = deunicode::deunicode(&letters).to_lowercase();
-    let stem: String = ascii.chars().filter(char::is_ascii_alphanumeric).take(20).collect();
-    let stem = if stem.is_empty() { "member" } else { &stem };
+    let stem: String = deunicode::deunicode(&letters)
+        .to_lowercase()
+        .chars()
+        .filter(char::is_ascii_alphanumeric)
+        .take(20)
+        .collect();
+    if stem.is_empty() { "member".into() } else { stem }
+}
 
+/// A first name and a number, such as `ana-27`. With the number a handle is never mistaken for a
+/// name, so "tell sam" cannot silently mean whichever Sam came first.
+fn unused(tx: &Tx<'_>, name: &str) -> Result<String> {
+    let stem = stem(name);
     let mut ceiling: u32 = 100;
     loop {
         let handle = format!("{stem}-{}", fastrand::u32(10..ceiling));

@@ -64,12 +64,19 @@ pub(super) fn set_hidden(tx: &Tx<'_>, member: MemberId, hidden: bool) -> Result<
     Ok(())
 }
 
-/// Keeps an insight once. The oldest give way past [`INSIGHTS_KEPT`].
-pub fn save_insight(tx: &Tx<'_>, member: MemberId, insight: &str) -> Result<()> {
-    tx.run(
+/// Keeps an insight once, and returns whether it is new.
+pub fn add_insight(tx: &Tx<'_>, member: MemberId, insight: &str, at: Millis) -> Result<bool> {
+    Ok(tx.run(
         "INSERT OR IGNORE INTO insights (member_id, insight, created_at) VALUES (?, ?, ?)",
-        (member, insight, clock::now()),
-    )?;
+        (member, insight, at),
+    )? > 0)
+}
+
+/// Adds an insight now. Past [`INSIGHTS_KEPT`], an old one gives way.
+pub fn save_insight(tx: &Tx<'_>, member: MemberId, insight: &str) -> Result<()> {
+    if !add_insight(tx, member, insight, clock::now())? {
+        return Ok(());
+    }
     tx.run(
         "DELETE FROM insights WHERE id IN (SELECT id FROM insights WHERE member_id = ? ORDER BY id DESC LIMIT 1 OFFSET ?)",
         (member, INSIGHTS_KEPT),
@@ -86,4 +93,17 @@ pub fn insights(db: &Db, member: MemberId, limit: u32) -> Result<Vec<String>> {
     )?;
     newest.reverse();
     Ok(newest)
+}
+
+pub fn add_activity(tx: &Tx<'_>, member: MemberId, kind: &str, content: &str, at: Millis) -> Result<()> {
+    tx.run(
+        "INSERT INTO activity (member_id, kind, content, created_at) VALUES (?, ?, ?, ?)",
+        (member, kind, content, at),
+    )?;
+    Ok(())
+}
+
+/// Whether they chatted with the system that they were imported from.
+pub fn has_activity(db: &Db, member: MemberId) -> Result<bool> {
+    db.exists("SELECT 1 FROM activity WHERE member_id = ?", [member])
 }

@@ -22,8 +22,8 @@ pub struct Flags {
 /// Checked settings, with their origins.
 pub struct Loaded {
     pub settings: Settings,
-    /// Things the operator should hear that do not stop start-up.
-    pub notices: Vec<String>,
+    /// socialagent's `DATABASE_URL`, which only `import` reads.
+    pub postgres_url: Option<String>,
     layers: Figment,
 }
 
@@ -64,18 +64,31 @@ impl Loaded {
             return Err(bad_value(key, &fix));
         }
 
-        let names_postgres = |variables: &Variables| {
-            variables.get("DATABASE_URL").is_some_and(|url| url.starts_with("postgres"))
-        };
-        let mut notices = Vec::new();
-        if variables.iter().any(names_postgres) {
-            notices.push(
+        let database_url = variables
+            .iter()
+            .rev()
+            .find_map(|variables| variables.get("DATABASE_URL").filter(|url| !url.is_empty()));
+        let postgres_url = database_url.filter(|url| url.starts_with("postgres")).map(Into::into);
+        Ok(Self { settings, postgres_url, layers })
+    }
+
+    /// What the operator should hear, though it does not stop start-up.
+    pub fn notices(&self) -> Vec<&'static str> {
+        let mcp = &self.settings.mcp;
+        let is_remote = mcp.url.as_ref().is_some_and(|url| !url.is_loopback());
+        let notices = [
+            (
+                self.postgres_url.is_some(),
                 "DATABASE_URL is ignored: data lives in SQLite, in data_dir. \
-                 To bring a socialagent database over, run `appliance import socialagent`."
-                    .into(),
-            );
-        }
-        Ok(Self { settings, notices, layers })
+                 To bring a socialagent database over, run `appliance import socialagent`.",
+            ),
+            (
+                is_remote && mcp.listen.0.ip().is_loopback(),
+                "mcp.url is not on this machine's loopback, but mcp.listen is. \
+                 Unless a proxy joins the two, set mcp.listen to :8082, or harnessd's runs will have no tools.",
+            ),
+        ];
+        notices.into_iter().filter_map(|(applies, notice)| applies.then_some(notice)).collect()
     }
 
     pub fn effective(&self) -> Vec<Effective> {

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 pub use layers::{Flags, Loaded};
 pub use settings::*;
 pub use sources::Entry;
-pub use values::{Listen, Secret, WebUrl};
+pub use values::{Listen, Secret, WebUrl, is_loopback};
 
 /// The current settings. Take one snapshot for a piece of work, so that it sees one version.
 #[derive(Clone)]

@@ -1,5 +1,6 @@
 //! Every setting, with its type and default. `docs/configuration.md` says what each one does.
 
+use std::net::SocketAddr;
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 
@@ -16,6 +17,9 @@ pub const ALIASES: &[(&str, &str)] = &[
     ("TELEGRAM_API_URL", "telegram.api_url"),
     ("OPENAI_BASE_URL", "model.url"),
     ("OPENAI_API_KEY", "model.key"),
+    ("HARNESS_URL", "harness.url"),
+    ("MCP_SERVER_URL", "mcp.url"),
+    ("SAFETY_SCREENER_URL", "safety.url"),
     ("SOCIALAGENT_SYSTEM_PROMPT", "persona.prompt"),
 ];
 
@@ -54,6 +58,9 @@ section!(Settings {
     log: Log,
     telegram: Telegram,
     model: Model,
+    harness: Harness,
+    mcp: Mcp,
+    safety: Safety,
     persona: Persona,
     summarizer: Summarizer,
     community: Community,
@@ -82,6 +89,25 @@ section!(Model {
     concurrency: NonZeroU16 = positive!(64),
     silence_seconds: NonZeroU16 = positive!(120),
     turn_seconds: NonZeroU16 = positive!(300),
+});
+
+section!(Harness { url: Option<WebUrl>, key: Option<Secret> });
+
+section!(Mcp {
+    listen: Listen = Listen(([127, 0, 0, 1], 8082).into()),
+    url: Option<WebUrl>,
+    public_url: Option<WebUrl>,
+});
+
+section!(Safety {
+    url: Option<WebUrl>,
+    model: Option<String>,
+    key: Option<Secret>,
+    allow: Option<String>,
+    replies: bool,
+    on_outage: OnOutage = OnOutage::Wait,
+    wait_seconds: u32 = 600,
+    timeout_seconds: NonZeroU16 = positive!(30),
 });
 
 section!(Persona {
@@ -129,6 +155,24 @@ pub enum Consent {
     Auto,
 }
 
+/// What happens to text while the screener gives no verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnOutage {
+    Wait,
+    Allow,
+}
+
+impl Mcp {
+    /// Where a client on this machine finds a listener on `address`.
+    pub fn local_url(mut address: SocketAddr) -> WebUrl {
+        if address.ip().is_unspecified() {
+            address.set_ip([127, 0, 0, 1].into());
+        }
+        WebUrl::fixed(&format!("http://{}/mcp", SocketAddr::new(address.ip(), address.port())))
+    }
+}
+
 impl Settings {
     /// Fills in the defaults that depend on other settings.
     pub(super) fn derive_defaults(&mut self) {
@@ -139,6 +183,14 @@ impl Settings {
             TelegramMode::Polling
         });
 
+        // With port 0 the address is known only once it is bound.
+        if self.mcp.listen.0.port() != 0 {
+            self.mcp.url.get_or_insert_with(|| Mcp::local_url(self.mcp.listen.0));
+        }
+        // harnessd has a provider and a default model of its own.
+        if self.harness.url.is_some() {
+            return;
+        }
         let model = &mut self.model;
         if model.key.is_some() && model.url.is_none() {
             model.url = Some(WebUrl::fixed(&format!("https://{OPENAI_HOST}/v1")));
@@ -200,6 +252,7 @@ impl Settings {
         self.public_url.clone_from(&running.public_url);
         self.log.clone_from(&running.log);
         self.telegram.clone_from(&running.telegram);
+        self.mcp.clone_from(&running.mcp);
         self.model.concurrency = running.model.concurrency;
         *self != wanted
     }

@@ -1,7 +1,7 @@
 //! The kinds of value a setting can hold, each checked as it is read.
 
 use std::fmt;
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
 use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
@@ -61,6 +61,10 @@ impl WebUrl {
 
     pub fn url(&self) -> &Url {
         &self.0
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        is_loopback(self.0.host_str().unwrap_or_default())
     }
 
     /// This address with `segments` added to its path, each escaped as one segment.
@@ -127,4 +131,8 @@ impl TryFrom<String> for Listen {
             .map(Self)
             .ok_or_else(|| format!("expected host:port or :port, as in 127.0.0.1:8081; found `{text}`"))
     }
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }

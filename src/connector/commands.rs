@@ -5,16 +5,15 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Connector;
+use super::sharing::{self, Shared};
 use crate::assets::say;
-use crate::community::cards::{self, Author};
 use crate::community::outbox::Route;
-use crate::community::{MemberId, Profile, directory, memory, offers};
-use crate::config::Consent;
+use crate::community::{MemberId, Profile, cards, directory, members, memory, offers, tokens};
+use crate::config::{Consent, WebUrl};
 use crate::engine::Engine;
 use crate::jobs::{Next, Outcome};
 use crate::matching;
 use crate::messaging::inbox;
-use crate::messaging::relay::{self, Approval};
 use crate::store::{Db, Tx};
 
 const COMMANDS: &[(&str, &str)] = &[
@@ -26,6 +25,7 @@ const COMMANDS: &[(&str, &str)] = &[
     ("inbox", ""),
     ("hide", ""),
     ("new", ""),
+    ("token", " [revoke]"),
 ];
 const FOUND_SHOWN: u32 = 5;
 const INBOX_SHOWN: u32 = 10;
@@ -60,13 +60,17 @@ pub async fn run(
 ) -> Result<Outcome> {
     let (store, settings) = (&connector.store, connector.config.get());
     let has_model = Engine::is_configured(&settings);
+    let share = |route: Route, shared: Shared| {
+        let settings = settings.clone();
+        Next::Done.with(move |tx| sharing::share(tx, &settings, member, &route, &shared))
+    };
     let reply = match name {
         "start" => {
-            let person = store.read(move |db| directory::person(db, member)).await?;
+            let person = store.read(move |db| members::get(db, member)).await?;
             let asks = settings.community.consent == Consent::Ask;
             say(
                 "start",
-                json!({ "name": person.name, "handle": person.handle, "has_model": has_model, "asks": asks }),
+                json!({ "name": person.unchecked_name.unwrap_or(person.name), "handle": person.handle, "has_model": has_model, "asks": asks }),
             )?
         }
         "help" => say("help", json!({ "has_model": has_model, "commands": menu()? }))?,
@@ -77,13 +81,28 @@ pub async fn run(
             return Ok(Next::Done.with(move |tx| show_card(tx, member, &route)));
         }
         "inbox" => return Ok(Next::Done.with(move |tx| show_inbox(tx, member, &route))),
-        "profile" => return Ok(reply_with(route, move |tx| write_card(tx, member, &arguments))),
+        "profile" if arguments.chars().count() > Profile::SUMMARY_CHARS => {
+            say("card_too_long", json!({ "most": Profile::SUMMARY_CHARS }))?
+        }
+        "profile" => return Ok(share(route, Shared::Card(arguments))),
         "hide" => {
             return Ok(reply_with(route, move |tx| {
                 cards::hide(tx, member).and_then(|()| say("card_hidden", ()))
             }));
         }
-        "send" => return Ok(reply_with(route, move |tx| send(tx, member, &arguments))),
+        "send" => match arguments.split_once(char::is_whitespace) {
+            Some((recipient, text)) => {
+                return Ok(share(
+                    route,
+                    Shared::Relay { recipient: recipient.into(), text: text.into(), is_approved: true },
+                ));
+            }
+            None => say("send_usage", ())?,
+        },
+        "token" => {
+            let url = settings.mcp.public_url.as_ref().unwrap_or(&connector.mcp_url).clone();
+            return Ok(reply_with(route, move |tx| token(tx, member, &arguments, &url)));
+        }
         _ => say("unknown_command", ())?,
     };
     Ok(reply_with(route, move |_| Ok(reply.clone())))
@@ -112,19 +131,15 @@ fn show_card(tx: &Tx<'_>, member: MemberId, route: &Route) -> Result<()> {
     unpublished.map_or(Ok(()), |profile| offers::offer(tx, member, route, &profile))
 }
 
-fn write_card(tx: &Tx<'_>, member: MemberId, text: &str) -> Result<String> {
-    if text.chars().count() > Profile::SUMMARY_CHARS {
-        return say("card_too_long", json!({ "most": Profile::SUMMARY_CHARS }));
+fn token(tx: &Tx<'_>, member: MemberId, arguments: &str, url: &WebUrl) -> Result<String> {
+    match arguments.to_lowercase().as_str() {
+        "" => say(
+            "token_issued",
+            json!({ "token": tokens::issue(tx, member)?, "url": url, "is_local": url.is_loopback() }),
+        ),
+        "revoke" => say("token_revoked", json!({ "had_one": tokens::revoke(tx, member)? })),
+        _ => say("token_usage", ()),
     }
-    cards::publish(tx, member, &Profile { summary: text.into(), ..Profile::default() }, Author::Member)?;
-    say("card_saved", json!({ "card": say("card", directory::person(tx, member)?)? }))
-}
-
-fn send(tx: &Tx<'_>, member: MemberId, arguments: &str) -> Result<String> {
-    let Some((recipient, text)) = arguments.split_once(char::is_whitespace) else {
-        return say("send_usage", ());
-    };
-    say("relay_result", relay::send(tx, member, recipient, text, Approval::Given)?)
 }
 
 /// Lists what was delivered before. What was not follows, as messages of its own.

@@ -35,7 +35,7 @@ impl Handler for Compactor {
             return Ok(Next::WaitUntil(limits::next_reset()).into());
         }
         let meter = Meter::default();
-        let compacted = self.0.engine.compact(&settings.model, member, job.payload()?, &meter).await;
+        let compacted = self.0.engine.compact(&settings, member, job.payload()?, &meter).await;
         let usage = meter.total();
         Ok(compacted
             .map_or_else(|fault| after_fault(&fault, job), |_| Next::Done)

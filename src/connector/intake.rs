@@ -5,11 +5,13 @@ use serde_json::Value;
 
 use super::limits::{self, Pace};
 use super::requests::{self, Action};
+use super::sharing::{self, Shared};
 use super::turn;
 use crate::assets::say;
 use crate::clock::Millis;
 use crate::community::members::{self, Account};
 use crate::community::outbox::{Channel, Route};
+use crate::community::tokens;
 use crate::config::Settings;
 use crate::engine::Engine;
 use crate::messaging::inbox;
@@ -44,8 +46,11 @@ pub enum Input {
 
 pub fn accept(tx: &Tx<'_>, settings: &Settings, inbound: Inbound) -> Result<()> {
     let Inbound { account, route, sent_at, input } = inbound;
-    let arrival = members::arrive(tx, &account)?;
+    let arrival = members::arrive(tx, &account, settings.safety.url.is_some())?;
     let member = arrival.member;
+    if arrival.needs_name_check {
+        sharing::share(tx, settings, member, &route, &Shared::Name)?;
+    }
     if arrival.is_back {
         inbox::push_pending(tx, member)?;
     }
@@ -57,7 +62,7 @@ pub fn accept(tx: &Tx<'_>, settings: &Settings, inbound: Inbound) -> Result<()> 
         Input::Text { text, .. } if text.len() > most_bytes => Action::Say(say("turn_too_long", ())?),
         Input::Text { text, may_continue } => {
             match limits::count_message(tx, &settings.limits, member, sent_at)? {
-                Pace::Within => return turn::enqueue(tx, member, route, text, may_continue),
+                Pace::Within => return turn::enqueue(tx, member, route, tokens::scrub(&text), may_continue),
                 Pace::JustOver => Action::Say(say("limit_messages", ())?),
                 Pace::Over => return Ok(()),
             }

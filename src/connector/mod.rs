@@ -1,12 +1,16 @@
 //! The Connector: what happens to a member's message, whichever channel brought it.
 
+mod callers;
 mod commands;
 mod compactor;
+mod effects;
 mod intake;
 mod limits;
 pub mod live;
 mod prompt;
 mod requests;
+mod screening;
+mod sharing;
 mod summarizer;
 mod taps;
 pub mod tools;
@@ -14,11 +18,13 @@ mod turn;
 
 use std::sync::Arc;
 
-use crate::config::Config;
+use crate::config::{Config, WebUrl};
 use crate::engine::{Engine, Fault};
 use crate::jobs::{Handler, Job, Next};
+use crate::safety::Screener;
 use crate::store::Store;
 
+pub use callers::Caller;
 pub use commands::{is_command, menu};
 pub use intake::{Inbound, Input, accept, set_reachable};
 pub use limits::prune_usage;
@@ -30,6 +36,9 @@ pub struct Connector {
     pub store: Store,
     pub config: Config,
     pub engine: Engine,
+    pub screener: Screener,
+    /// Where harnessd reaches the tools.
+    pub mcp_url: WebUrl,
     pub live: live::LiveTurns,
 }
 
@@ -37,6 +46,7 @@ impl Connector {
     pub fn handlers(self: &Arc<Self>) -> Vec<Arc<dyn Handler>> {
         vec![
             Arc::new(requests::Requests(self.clone())),
+            Arc::new(sharing::Sharing(self.clone())),
             Arc::new(turn::Turns(self.clone())),
             Arc::new(summarizer::Summarizer(self.clone())),
             Arc::new(compactor::Compactor(self.clone())),

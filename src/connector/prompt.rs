@@ -6,10 +6,12 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::community::{MemberId, Profile, members, memory};
+use crate::community::members::{self, Member};
+use crate::community::{MemberId, Profile, memory};
 use crate::config::Settings;
+use crate::engine::history::{self, Thread};
 use crate::store::Db;
-use crate::{assets, clock};
+use crate::{assets, clock, text};
 
 /// The rest are a `get_my_profile` away.
 const INSIGHTS_SHOWN: u32 = 12;
@@ -18,25 +20,44 @@ static PERSONA: LazyLock<String> = LazyLock::new(|| assets::file("prompts/person
 
 /// It enters the prompt as one line of JSON, so nothing a member wrote can pass for a rule.
 #[derive(Serialize)]
-struct Record {
-    name: String,
-    handle: String,
+struct Record<'a> {
+    name: &'a str,
+    handle: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    app_language: Option<String>,
+    app_language: Option<&'a str>,
     #[serde(flatten)]
     profile: Option<Profile>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     insights: Vec<String>,
 }
 
-pub fn system(db: &Db, settings: &Settings, member: MemberId) -> Result<String> {
-    let (who, memory) = (members::get(db, member)?, memory::get(db, member)?);
-    let is_new = memory.turns == 0 && memory.profile.is_none();
-    let insights = memory::insights(db, member, INSIGHTS_SHOWN)?;
+/// What a turn starts from.
+pub struct Briefing {
+    pub member: Member,
+    pub system: String,
+    pub thread: Thread,
+}
+
+pub fn briefing(db: &Db, settings: &Settings, member: MemberId) -> Result<Briefing> {
+    let (member, thread) = (members::get(db, member)?, history::thread(db, member)?);
+    Ok(Briefing { system: system(db, settings, &member, &thread)?, member, thread })
+}
+
+fn system(db: &Db, settings: &Settings, member: &Member, thread: &Thread) -> Result<String> {
+    let memory = memory::get(db, member.id)?;
+    let is_new = memory.turns == 0
+        && memory.profile.is_none()
+        && thread.exchanges.is_empty()
+        && !memory::has_activity(db, member.id)?;
+    // Imported ones can be of any length.
+    let insights = memory::insights(db, member.id, INSIGHTS_SHOWN)?
+        .iter()
+        .map(|insight| text::clip(insight, memory::INSIGHT_CHARS))
+        .collect();
     let record = Record {
-        name: who.name,
-        handle: who.handle,
-        app_language: who.language,
+        name: &member.name,
+        handle: &member.handle,
+        app_language: member.language.as_deref(),
         profile: memory.profile,
         insights,
     };

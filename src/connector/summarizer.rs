@@ -4,16 +4,19 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Connector, after_fault, limits};
 use crate::assets;
 use crate::clock::{self, Millis, SECOND};
-use crate::community::{MemberId, Profile, memory, offers};
+use crate::community::{MemberId, Profile, members, memory, offers};
 use crate::config::Settings;
-use crate::engine::{self, Meter, Task, history};
-use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
-use crate::store::Tx;
+use crate::engine::{Errand, Fault, Host, Meter, Progress, Task, window};
+use crate::jobs::{self, Handler, Job, JobId, Next, Outcome, Policy};
+use crate::safety::Verdict;
+use crate::safety::events::{self, Subject};
+use crate::store::{Store, Tx};
 
 const KIND: &str = "summarize";
 /// A member who never goes quiet is still summarized this often.
@@ -43,53 +46,109 @@ impl Handler for Summarizer {
         let member: MemberId = job.key.parse()?;
         let settings = self.0.config.get();
         let allowed = settings.limits.clone();
-        let (spent, known, recent) = self
+        let (spent, who, known) = self
             .0
             .store
             .read(move |db| {
                 Ok((
                     limits::spent(db, &allowed, member)?,
+                    members::get(db, member)?,
                     memory::get(db, member)?,
-                    history::recent(db, member)?,
                 ))
             })
             .await?;
-        if spent.is_some() {
-            return Ok(Next::WaitUntil(limits::next_reset()).into());
-        }
+        let mut draft = match job.payload::<Option<Draft>>()?.filter(Draft::is_paid_for) {
+            Some(draft) => draft,
+            None if spent.is_some() => return Ok(Next::WaitUntil(limits::next_reset()).into()),
+            None => Draft { turns: known.turns, ..Draft::default() },
+        };
 
-        let room = settings.model.context_tokens.get() as usize / 2;
-        let input =
-            json!({ "conversation": engine::transcript(&recent, room), "previous_profile": known.profile });
-        let instructions = assets::prompt("summarizer", ())?;
-        let task = Task { instructions: &instructions, input: &input.to_string(), schema: Some(&schema()) };
-        let meter = Meter::default();
-        let reply = self.0.engine.complete(&settings, task, &meter).await;
+        let (id, meter) = (job.id, Meter::default());
+        let host = DraftKeeper { store: &self.0.store, job: id, turns: draft.turns };
+        let errand = Errand { settings: &settings, member, uid: &who.uid, host: &host, meter: &meter };
+        let judged = self.write(errand, known.profile, &mut draft).await;
         let usage = meter.total();
-        let profile = match reply {
-            // A small model may just repeat its instructions.
-            Ok(text) => {
-                parse(&text).filter(|profile| !instructions.contains(profile.summary.trim_end_matches('.')))
-            }
+        let verdict = match judged {
+            Ok(verdict) => verdict,
             Err(fault) => {
-                return Ok(after_fault(&fault, job).with(move |tx| limits::record_usage(tx, member, usage)));
+                return Ok(after_fault(&fault, job).with(move |tx| {
+                    limits::record_usage(tx, member, usage).and_then(|()| jobs::save(tx, id, &draft))
+                }));
             }
         };
-        if profile.is_none() {
-            tracing::info!(member, "the summarizer gave no profile; keeping the old one");
-        }
 
         Ok(Next::Done.with(move |tx| {
             limits::record_usage(tx, member, usage)?;
-            memory::save_summary(tx, member, known.turns, profile.as_ref())?;
-            if let Some(profile) = &profile {
+            let profile = draft.profile.as_ref().filter(|_| verdict == Verdict::Allowed);
+            memory::save_summary(tx, member, draft.turns, profile)?;
+            if let Some(profile) = profile {
                 offers::consider(tx, member, profile, settings.community.consent)?;
+            } else if let Verdict::Blocked(categories) = &verdict {
+                events::record(tx, member, Subject::Summary, categories)?;
             }
-            match memory::get(tx, member)?.turns - known.turns {
+            match memory::get(tx, member)?.turns - draft.turns {
                 0 => Ok(()),
                 unread => schedule(tx, &settings, member, unread),
             }
         }))
+    }
+}
+
+impl Summarizer {
+    /// Fills in the draft's profile, unless an earlier attempt did, and screens it: it may become a card.
+    async fn write(
+        &self,
+        errand: Errand<'_>,
+        previous: Option<Profile>,
+        draft: &mut Draft,
+    ) -> Result<Verdict, Fault> {
+        let engine = &self.0.engine;
+        if draft.profile.is_none() {
+            let room = errand.settings.model.context_tokens.get() as usize / 2;
+            let input = json!({ "conversation": window::transcript(&engine.recent(errand).await?, room), "previous_profile": previous });
+            let instructions = assets::prompt("summarizer", ())?;
+            let task =
+                Task { instructions: &instructions, input: &input.to_string(), schema: Some(&schema()) };
+            let reply = engine.summarize(errand, task, &mut draft.progress).await?;
+            // A small model may just repeat its instructions.
+            draft.profile =
+                parse(&reply).filter(|profile| !instructions.contains(profile.summary.trim_end_matches('.')));
+        }
+        let Some(profile) = &draft.profile else {
+            tracing::info!(member = errand.member, "the summarizer gave no profile; keeping the old one");
+            return Ok(Verdict::Allowed);
+        };
+        let text = [profile.summary.as_str(), &profile.interests.join(", "), &profile.looking_for].join("\n");
+        Ok(self.0.screen(errand.settings, errand.member, &text).await?)
+    }
+}
+
+/// The job's payload once it has begun, so that no later attempt pays for the same summary.
+#[derive(Default, Deserialize, Serialize)]
+struct Draft {
+    /// How many turns it covers.
+    turns: u32,
+    progress: Progress,
+    profile: Option<Profile>,
+}
+
+impl Draft {
+    fn is_paid_for(&self) -> bool {
+        self.progress.is_started() || self.profile.is_some()
+    }
+}
+
+struct DraftKeeper<'a> {
+    store: &'a Store,
+    job: JobId,
+    turns: u32,
+}
+
+#[async_trait]
+impl Host for DraftKeeper<'_> {
+    async fn checkpoint(&self, progress: &Progress) -> Result<()> {
+        let (job, draft) = (self.job, Draft { turns: self.turns, progress: progress.clone(), profile: None });
+        self.store.write(move |tx| jobs::save(tx, job, &draft)).await
     }
 }
 

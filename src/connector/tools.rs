@@ -6,30 +6,25 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Connector;
+use super::limits::{self, Pace};
+use super::sharing::{self, Shared};
+use super::{Caller, Connector, effects, screening};
 use crate::community::directory::{self, Lookup};
-use crate::community::outbox::Route;
 use crate::community::{MemberId, cards, memory};
 use crate::config::{Consent, Settings};
 use crate::engine::tools::{self, Tool};
-use crate::jobs::JobId;
 use crate::messaging::inbox;
 use crate::messaging::relay::{self, Approval};
-use crate::store::{Db, Json, Tx};
-use crate::{matching, text};
+use crate::safety::events::Subject;
+use crate::safety::{Outage, Verdict};
+use crate::store::{Db, Tx};
+use crate::{clock, matching, text};
 
 const DEFAULT_RESULTS: u32 = 5;
 const FEED_EVENTS: u32 = 10;
 const EARLIER_MESSAGES: u32 = 5;
 
 pub static SOCIAL: LazyLock<Vec<Tool>> = LazyLock::new(|| tools::load("prompts/social-tools.json"));
-
-pub struct Caller {
-    pub member: MemberId,
-    /// Where to ask for their consent.
-    pub route: Route,
-    pub turn: JobId,
-}
 
 enum Call {
     Read(Read),
@@ -75,25 +70,34 @@ struct Relay {
     message: String,
 }
 
-/// Runs a tool and returns its result as JSON. A wrong call gets `{"error": …}`.
-pub async fn call(
-    connector: &Connector,
-    settings: &Settings,
-    caller: Caller,
-    name: &str,
-    arguments: &str,
-) -> Result<String> {
-    let consent = settings.community.consent;
+/// Runs a tool. A wrong call gets `{"error": …}`.
+pub async fn call(connector: &Connector, caller: Caller, name: &str, arguments: &str) -> Result<Value> {
     tracing::debug!(tool = name, "tool call");
-    match parse(name, arguments) {
-        Err(fault) => Ok(tools::error(fault)),
-        Ok(Call::Read(call)) => {
-            connector.store.read(move |db| Ok(read(db, caller.member, call)?.to_string())).await
+    let call = match parse(name, arguments) {
+        Err(fault) => return Ok(json!({ "error": fault })),
+        Ok(Call::Read(call)) => return connector.store.read(move |db| read(db, caller.member, call)).await,
+        Ok(Call::Change(call)) => call,
+    };
+    let settings = connector.config.get();
+    let verdict = match &call {
+        Change::Send(Relay { message, .. }) if relay::fault_in(message).is_none() => {
+            match connector.screen(&settings, caller.member, message).await {
+                Err(error) if error.is::<Outage>() => None,
+                judged => Some(judged?),
+            }
         }
-        Ok(Call::Change(call)) => {
-            connector.store.write(move |tx| change_once(tx, &caller, consent, &call)).await
-        }
-    }
+        _ => Some(Verdict::Allowed),
+    };
+    connector
+        .store
+        .write(move |tx| {
+            let act = || change(tx, &settings, &caller, &call, verdict);
+            match caller.turn {
+                Some(turn) => effects::once(tx, turn, &call, act),
+                None => act(),
+            }
+        })
+        .await
 }
 
 fn parse(name: &str, arguments: &str) -> Result<Call, String> {
@@ -140,22 +144,14 @@ fn read(db: &Db, member: MemberId, call: Read) -> Result<Value> {
     })
 }
 
-/// An effect commits together with its result, and a repeat of the call only gets that result.
-fn change_once(tx: &Tx<'_>, caller: &Caller, consent: Consent, call: &Change) -> Result<String> {
-    if let Some(recorded) =
-        tx.value("SELECT result FROM tool_results WHERE job_id = ? AND call = ?", (caller.turn, Json(call)))?
-    {
-        return Ok(recorded);
-    }
-    let result = change(tx, caller, consent, call)?.to_string();
-    tx.run(
-        "INSERT INTO tool_results (job_id, call, result) VALUES (?, ?, ?)",
-        (caller.turn, Json(call), &result),
-    )?;
-    Ok(result)
-}
-
-fn change(tx: &Tx<'_>, caller: &Caller, consent: Consent, call: &Change) -> Result<Value> {
+/// `verdict` is `None` while the screener is down.
+fn change(
+    tx: &Tx<'_>,
+    settings: &Settings,
+    caller: &Caller,
+    call: &Change,
+    verdict: Option<Verdict>,
+) -> Result<Value> {
     let member = caller.member;
     Ok(match call {
         Change::SaveInsight(Insight { insight }) => {
@@ -168,15 +164,65 @@ fn change(tx: &Tx<'_>, caller: &Caller, consent: Consent, call: &Change) -> Resu
             memory::save_insight(tx, member, &insight)?;
             json!({ "status": "saved" })
         }
-        Change::Send(Relay { recipient, message }) => {
-            let approval =
-                if consent == Consent::Auto { Approval::Given } else { Approval::AskAt(&caller.route) };
-            json!(relay::send(tx, member, recipient, message, approval)?)
-        }
-        // A model may paraphrase a message or drop it. So new ones also go to the chat as they
-        // were written, and count as delivered only once they get there.
+        Change::Send(relay) => send(tx, settings, caller, relay, verdict)?,
         Change::CollectMessages => {
-            json!({ "new": inbox::push_pending(tx, member)?, "earlier": inbox::delivered(tx, member, EARLIER_MESSAGES)? })
+            let earlier = inbox::delivered(tx, member, EARLIER_MESSAGES)?;
+            // The Connector may paraphrase a message or drop it. So in a turn, new ones also go to
+            // the chat as they were written, and count as delivered only once they get there.
+            let new = if caller.turn.is_some() {
+                inbox::push_pending(tx, member)?
+            } else {
+                inbox::take_pending(tx, member)?
+            };
+            json!({ "new": new, "earlier": earlier })
+        }
+    })
+}
+
+fn send(
+    tx: &Tx<'_>,
+    settings: &Settings,
+    caller: &Caller,
+    Relay { recipient, message }: &Relay,
+    verdict: Option<Verdict>,
+) -> Result<Value> {
+    let member = caller.member;
+    let Some(route) = &caller.route else {
+        return Ok(json!({ "error": "not sent: the member has blocked the bot, and must unblock it first" }));
+    };
+    if let (Some(turn), Lookup::Found(person)) = (caller.turn, directory::look_up(tx, recipient)?)
+        && let Some(result) = effects::inherited_relay(tx, turn, &person.handle)?
+    {
+        return Ok(result);
+    }
+    // A turn was counted when it came in.
+    if caller.turn.is_none()
+        && !matches!(limits::count_message(tx, &settings.limits, member, clock::now())?, Pace::Within)
+    {
+        return Ok(json!({ "error": "not sent: too many messages in one minute" }));
+    }
+    let is_approved = settings.community.consent == Consent::Auto;
+    Ok(match verdict {
+        Some(Verdict::Allowed) => json!(relay::send(
+            tx,
+            member,
+            recipient,
+            message,
+            if is_approved { Approval::Given } else { Approval::AskAt(route) }
+        )?),
+        Some(Verdict::Blocked(categories)) => {
+            screening::refuse(tx, member, route, Subject::Relay, &categories)?;
+            json!({ "status": "not_sent_refused_by_the_safety_check" })
+        }
+        None => {
+            sharing::share(
+                tx,
+                settings,
+                member,
+                route,
+                &Shared::Relay { recipient: recipient.clone(), text: message.clone(), is_approved },
+            )?;
+            json!({ "status": "not_sent_yet_waiting_for_the_safety_check" })
         }
     })
 }

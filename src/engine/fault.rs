@@ -2,6 +2,22 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
+use crate::config::Model;
+use crate::text;
+
+const TOO_LONG: &[&str] = &[
+    "context_length",
+    "context length",
+    "context size",
+    "context window",
+    "prompt is too long",
+    "input token count",
+    "maximum model length",
+];
+const OUT_OF_CREDIT: &[&str] = &["insufficient_quota", "insufficient balance"];
+
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     /// Down, slow or busy. It is likely to work later.
@@ -22,6 +38,10 @@ pub enum Fault {
     TooLong,
     #[error("the model was still calling tools after model.max_steps")]
     Looped,
+    #[error("harnessd holds the conversation for another tenant")]
+    NotOurs,
+    #[error("the turn ran past model.turn_seconds")]
+    TimedOut,
     /// Our own side failed, most likely the store.
     #[error(transparent)]
     Local(#[from] anyhow::Error),
@@ -31,4 +51,50 @@ impl Fault {
     pub(super) fn outage(reason: impl Into<String>) -> Self {
         Self::Outage { reason: reason.into(), retry_after: None }
     }
+}
+
+/// A provider's "no", before it is understood.
+pub(super) struct Complaint {
+    pub status: u16,
+    pub body: String,
+    pub retry_after: Option<Duration>,
+}
+
+impl Complaint {
+    pub fn into_fault(self, model: &Model) -> Fault {
+        let said = self.body.to_lowercase();
+        let reason = format!("HTTP {}: {}", self.status, self.summary(model));
+        match self.status {
+            413 => Fault::TooLong,
+            400 | 422 | 500 | 502 if mentions(&said, TOO_LONG) => Fault::TooLong,
+            status if status == 402 || mentions(&said, OUT_OF_CREDIT) => {
+                Fault::Misconfigured(format!("{reason}; add credit to the account"))
+            }
+            408 | 409 | 425 | 429 | 500.. => Fault::Outage { reason, retry_after: self.retry_after },
+            401 | 403 => Fault::Misconfigured(format!("{reason}; check model.key")),
+            ..400 | 404 | 405 => Fault::Misconfigured(format!(
+                "{reason}; check model.name and model.url, which usually ends in /v1"
+            )),
+            _ => Fault::Rejected(reason),
+        }
+    }
+
+    /// The provider's own sentence. The rest of the body may quote the prompt, so it is left out.
+    fn summary(&self, model: &Model) -> String {
+        let Ok(body) = serde_json::from_str::<Value>(&self.body) else {
+            return "the answer is not JSON".into();
+        };
+        // Gemini wraps its error in a list.
+        let body = body.get(0).unwrap_or(&body);
+        let error = body.get("error").unwrap_or(body);
+        let message = [error, &error["message"], &error["detail"]]
+            .into_iter()
+            .find_map(Value::as_str)
+            .unwrap_or("no reason given");
+        text::one_line(&model.key.as_ref().map_or_else(|| message.into(), |key| key.scrub(message)), 300)
+    }
+}
+
+pub(super) fn mentions(said: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| said.contains(phrase))
 }

@@ -1,19 +1,24 @@
 //! Each member's conversation with the model, stored as whole exchanges.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use rusqlite::Row;
+use serde::{Deserialize, Serialize};
 
 use super::message::{self, Echo, Message, Role};
-use crate::clock;
 use crate::store::{Db, Json, Tx};
+use crate::{clock, text};
 
 /// The most exchanges that are ever read at once.
 const MOST_READ: u32 = 64;
 /// Kept behind the thread's start, for the summarizer's last 50 messages.
 pub const RECENT: u32 = 25;
+/// Kept of a thread that harnessd holds, for a later move to the built-in engine.
+const MOST_MIRRORED: usize = 500;
 
 /// What a member asked, the tool traffic that followed, and the answer.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Exchange {
     pub seq: i64,
     pub asked: String,
@@ -29,6 +34,18 @@ pub struct Thread {
     /// Notes that stand for everything before `exchanges`.
     pub digest: Option<String>,
     pub exchanges: Vec<Exchange>,
+    pub remote: Remote,
+}
+
+/// A thread as harnessd knows it. Ids that are not set come from the member's `uid`.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Remote {
+    pub conversation: Option<String>,
+    pub tenant: Option<String>,
+    /// The run that gave the last answer, and the size of its last prompt.
+    pub last_run: Option<String>,
+    pub tokens: u32,
 }
 
 impl Exchange {
@@ -83,9 +100,43 @@ pub fn append(tx: &Tx<'_>, member: i64, exchange: &Exchange) -> Result<()> {
     Ok(())
 }
 
-/// Starts an empty thread.
+/// Starts an empty thread. harnessd cannot forget a conversation, so it gets a new one.
 pub fn restart(tx: &Tx<'_>, member: i64) -> Result<()> {
-    move_start(tx, member, next_seq(tx, member)?, None)
+    move_start(tx, member, next_seq(tx, member)?, None)?;
+    set_remote(tx, member, &Remote { conversation: Some(text::random_token()), ..Remote::default() })
+}
+
+pub fn set_remote(tx: &Tx<'_>, member: i64, remote: &Remote) -> Result<()> {
+    tx.run(
+        "INSERT INTO threads (member_id, remote) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET remote = ?2",
+        (member, Json(remote)),
+    )?;
+    tx.run(
+        "DELETE FROM exchanges WHERE member_id = ? AND seq < ?",
+        [member, next_seq(tx, member)? - MOST_MIRRORED as i64],
+    )?;
+    Ok(())
+}
+
+/// Puts a transcript from elsewhere ahead of whatever it lacks of the member's thread, and returns
+/// how many exchanges were new. A thread that was compacted or restarted has moved on, and is left alone.
+pub fn merge(tx: &Tx<'_>, member: i64, transcript: Thread) -> Result<usize> {
+    let ours = newest(tx, member, 0, u32::MAX)?;
+    if start(tx, member)?.first_seq > 0 || ours.first().is_some_and(|first| first.seq > 0) {
+        return Ok(0);
+    }
+    let theirs = &transcript.exchanges;
+    let said: HashSet<_> = theirs.iter().map(|exchange| (&exchange.asked, &exchange.answer)).collect();
+    let only_ours = ours.iter().filter(|exchange| !said.contains(&(&exchange.asked, &exchange.answer)));
+    let merged: Vec<&Exchange> =
+        theirs[theirs.len().saturating_sub(MOST_MIRRORED)..].iter().chain(only_ours).collect();
+    if merged.len() <= ours.len() && transcript.digest.is_none() {
+        return Ok(0);
+    }
+    tx.run("DELETE FROM exchanges WHERE member_id = ?", [member])?;
+    merged.iter().try_for_each(|exchange| append(tx, member, exchange))?;
+    move_start(tx, member, 0, transcript.digest.as_deref())?;
+    Ok(merged.len().saturating_sub(ours.len()))
 }
 
 /// Puts `digest` in place of the exchanges before `first_seq`, unless the thread's start has
@@ -116,10 +167,20 @@ fn move_start(tx: &Tx<'_>, member: i64, first_seq: i64, digest: Option<&str>) ->
     Ok(())
 }
 
-fn start(db: &Db, member: i64) -> Result<Thread> {
-    let stored = db.one("SELECT first_seq, digest FROM threads WHERE member_id = ?", [member], |row| {
-        Ok(Thread { first_seq: row.get(0)?, digest: row.get(1)?, exchanges: Vec::new() })
-    })?;
+/// The member's thread without its exchanges.
+pub fn start(db: &Db, member: i64) -> Result<Thread> {
+    let stored = db.one(
+        "SELECT first_seq, digest, coalesce(remote, '{}') FROM threads WHERE member_id = ?",
+        [member],
+        |row| {
+            Ok(Thread {
+                first_seq: row.get(0)?,
+                digest: row.get(1)?,
+                exchanges: Vec::new(),
+                remote: row.get::<_, Json<_>>(2)?.0,
+            })
+        },
+    )?;
     Ok(stored.unwrap_or_default())
 }
 

@@ -86,3 +86,22 @@ pub fn tokens(text: &str) -> usize {
 pub fn echo_tokens(echo: &Echo) -> usize {
     echo.values().map(|value| tokens(&value.to_string())).sum()
 }
+
+/// A reply so far, less the reasoning that some servers leave at its start.
+pub fn without_reasoning(text: &str) -> &str {
+    let text = text.trim();
+    for (open, close) in [("<think>", "</think>"), ("<thought>", "</thought>")] {
+        if text.starts_with(open) || open.starts_with(text) {
+            return text.split_once(close).map_or("", |(_, reply)| reply.trim_start());
+        }
+    }
+    text
+}
+
+/// The same for a whole reply, where a chat template may have opened the tag itself and left only its end.
+pub fn final_text(text: &str) -> &str {
+    let text = without_reasoning(text);
+    text.split_once("</think>\n")
+        .filter(|(before, _)| !before.contains("<think>"))
+        .map_or(text, |(_, reply)| reply.trim())
+}

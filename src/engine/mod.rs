@@ -1,84 +1,115 @@
-//! The model: a tool-calling loop over an OpenAI-compatible API, and the history that it reads.
+//! The model: the built-in tool loop or harnessd, and the history that they read.
 
 mod builtin;
-mod compaction;
-mod completion;
-mod context_tools;
-mod dialect;
 mod fault;
+pub mod harness;
 pub mod history;
 mod message;
-mod provider;
 pub mod tools;
 pub mod window;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout_at};
 
 use crate::config::Settings;
-use crate::health::Health;
-use crate::store::Store;
+use crate::health::{Health, State};
+use crate::store::{Store, Tx};
 
-pub use compaction::{Compaction, transcript};
+pub use builtin::Compaction;
 pub use fault::Fault;
-pub use message::{Message, ToolCall};
+use history::{Exchange, Remote, Thread};
+pub use message::Message;
 use tools::Tool;
 
-/// What a turn needs from the layer above: its tools, a place to keep progress, and an audience.
+/// What the engine needs from the layer above: a place to keep progress and, for a turn, tools and an audience.
 #[async_trait]
 pub trait Host: Send + Sync {
-    fn tools(&self) -> &[Tool];
+    /// Stores `progress` durably, to be handed back if this work is run again.
+    async fn checkpoint(&self, progress: &Progress) -> Result<()>;
+
+    fn tools(&self) -> &[Tool] {
+        &[]
+    }
 
     /// Runs a tool and returns what the model should read. A wrong call is a result, not an error.
     /// Calling again with the same arguments in the same turn must have no second effect.
-    async fn call(&self, name: &str, arguments: &str) -> Result<String>;
+    async fn call(&self, name: &str, _arguments: &str) -> Result<String> {
+        bail!("{name} is not on offer")
+    }
 
-    /// Stores `progress` durably, to be handed back if the turn is run again.
-    async fn checkpoint(&self, progress: &Progress) -> Result<()>;
+    /// A checkpoint that also opens the tools to a remote run, at the MCP address it returns.
+    async fn lend_tools(&self, progress: &Progress) -> Result<Option<String>> {
+        self.checkpoint(progress).await.map(|()| None)
+    }
 
     /// The reply so far.
-    fn show(&self, draft: &str);
+    fn show(&self, _draft: &str) {}
 }
 
-/// How far a turn has come.
+/// How far a turn or a task has come.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Progress {
-    /// The tool calls made so far, each followed by its results.
+    /// The built-in engine's tool calls so far, each followed by its results.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     work: Vec<Message>,
+    /// The harnessd run that may still be going.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    run: Option<harness::Started>,
 }
 
 impl Progress {
     pub fn is_started(&self) -> bool {
-        !self.work.is_empty()
+        !self.work.is_empty() || self.has_run()
+    }
+
+    pub fn has_run(&self) -> bool {
+        self.run.is_some()
     }
 
     /// Ends the turn with `answer`.
-    pub fn conclude(&mut self, asked: &str, answer: String) -> history::Exchange {
-        history::Exchange {
-            asked: asked.into(),
-            work: std::mem::take(&mut self.work),
-            answer,
-            ..Default::default()
-        }
+    pub fn conclude(&mut self, asked: &str, answer: String) -> Exchange {
+        Exchange { asked: asked.into(), work: std::mem::take(&mut self.work), answer, ..Exchange::default() }
     }
 }
 
-pub struct Turn<'a> {
+/// Whose work it is, where it is kept, and what it costs.
+#[derive(Clone, Copy)]
+pub struct Errand<'a> {
+    pub settings: &'a Settings,
     pub member: i64,
-    pub system: &'a str,
-    pub asked: &'a str,
-    pub thread: history::Thread,
+    /// What outside systems know the member by.
+    pub uid: &'a str,
+    pub host: &'a dyn Host,
+    pub meter: &'a Meter,
 }
 
+pub struct Turn<'a> {
+    pub system: &'a str,
+    pub asked: &'a str,
+    pub thread: Thread,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Answer {
-    pub exchange: history::Exchange,
+    pub exchange: Exchange,
     /// Set when the history has outgrown its room.
     pub compaction: Option<Compaction>,
+    pub remote: Option<Remote>,
+}
+
+impl Answer {
+    /// Adds it to the member's history.
+    pub fn remember(&self, tx: &Tx<'_>, member: i64) -> Result<()> {
+        history::append(tx, member, &self.exchange)?;
+        self.remote.as_ref().map_or(Ok(()), |remote| history::set_remote(tx, member, remote))
+    }
 }
 
 /// A single request with no tools and no history.
@@ -94,6 +125,14 @@ pub struct Task<'a> {
 pub struct Usage {
     pub prompt_tokens: u32,
     pub completion_tokens: u32,
+}
+
+impl Usage {
+    /// For a provider that reports none, so that spend limits still hold.
+    fn estimate(prompt_bytes: usize, completion_bytes: usize) -> Self {
+        let tokens = |bytes: usize| u32::try_from(bytes / 4).unwrap_or(u32::MAX);
+        Self { prompt_tokens: tokens(prompt_bytes), completion_tokens: tokens(completion_bytes) }
+    }
 }
 
 /// Adds up the tokens that a piece of work spends, whether or not it succeeds.
@@ -114,36 +153,84 @@ impl Meter {
 
 pub struct Engine {
     store: Store,
-    provider: provider::Provider,
+    health: Health,
+    client: reqwest::Client,
+    provider: builtin::Provider,
+    /// Model calls in flight, first come first served. A member has one turn at a time, so no one can crowd it.
+    slots: Arc<Semaphore>,
 }
 
 impl Engine {
     pub fn new(store: Store, client: reqwest::Client, health: Health, settings: &Settings) -> Self {
-        Self { store, provider: provider::Provider::new(client, health, &settings.model) }
+        let slots = Arc::new(Semaphore::new(settings.model.concurrency.get().into()));
+        Self { store, health, provider: builtin::Provider::new(client.clone(), slots.clone()), client, slots }
     }
 
     pub fn is_configured(settings: &Settings) -> bool {
-        settings.model.url.is_some()
+        settings.model.url.is_some() || settings.harness.url.is_some()
     }
 
     /// Answers a member, carrying on from `progress` and adding to it.
     pub async fn answer(
         &self,
-        settings: &Settings,
+        errand: Errand<'_>,
         turn: Turn<'_>,
         progress: &mut Progress,
-        host: &dyn Host,
-        meter: &Meter,
     ) -> Result<Answer, Fault> {
-        builtin::Run::new(self, &settings.model, turn, host, meter).finish(progress).await
+        let deadline = deadline(errand.settings);
+        self.noting_health(match harness::Api::new(&self.client, errand.settings) {
+            Some(api) => self.answer_remotely(api, errand, turn, progress, deadline).await,
+            None => within(deadline, builtin::Run::new(self, errand, turn).finish(progress)).await,
+        })
     }
 
-    pub async fn complete(
+    /// Has a summary written.
+    pub async fn summarize(
         &self,
-        settings: &Settings,
+        errand: Errand<'_>,
         task: Task<'_>,
-        meter: &Meter,
+        progress: &mut Progress,
     ) -> Result<String, Fault> {
-        self.provider.complete(&settings.model, &task, meter).await
+        let deadline = deadline(errand.settings);
+        self.noting_health(match harness::Api::new(&self.client, errand.settings) {
+            Some(api) => self.summarize_remotely(api, errand, task, progress, deadline).await,
+            None => {
+                within(deadline, self.provider.complete(&errand.settings.model, &task, errand.meter)).await
+            }
+        })
     }
+
+    /// The member's last 50 messages.
+    pub async fn recent(&self, errand: Errand<'_>) -> Result<Vec<Exchange>, Fault> {
+        let member = errand.member;
+        let (thread, ours) = self
+            .store
+            .read(move |db| Ok((history::start(db, member)?, history::recent(db, member)?)))
+            .await?;
+        let Some(api) = harness::Api::new(&self.client, errand.settings) else { return Ok(ours) };
+        let mut theirs =
+            api.transcript(thread.remote.conversation.as_deref().unwrap_or(errand.uid)).await?.exchanges;
+        let theirs = theirs.split_off(theirs.len().saturating_sub(history::RECENT as usize));
+        // harnessd has fewer after `/new`, a compaction, or a restart without its conversation store.
+        Ok(if theirs.len() < ours.len() { ours } else { theirs })
+    }
+
+    fn noting_health<T>(&self, result: Result<T, Fault>) -> Result<T, Fault> {
+        match &result {
+            Ok(_) => self.health.set("model", State::Ok),
+            Err(Fault::Outage { .. } | Fault::Misconfigured(_) | Fault::Garbled(_)) => {
+                self.health.set("model", State::Down)
+            }
+            Err(_) => false,
+        };
+        result
+    }
+}
+
+fn deadline(settings: &Settings) -> Instant {
+    Instant::now() + Duration::from_secs(settings.model.turn_seconds.get().into())
+}
+
+async fn within<T>(deadline: Instant, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    timeout_at(deadline, work).await.unwrap_or(Err(Fault::TimedOut))
 }

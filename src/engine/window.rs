@@ -3,6 +3,8 @@
 //! A thread only grows at its end until it is compacted in one go. So the start of a prompt stays
 //! the same from turn to turn, and a provider's prefix cache covers it.
 
+use serde_json::{Value, json};
+
 use super::history::Exchange;
 use super::message::Message;
 
@@ -41,4 +43,21 @@ pub(super) fn count_within(sizes: impl Iterator<Item = usize>, room: usize) -> u
             used <= room
         })
         .count()
+}
+
+/// Exchanges as data for a model to read, without tool traffic, in about `room` tokens at most.
+/// The longest messages give way first.
+pub fn transcript(exchanges: &[Exchange], room: usize) -> Value {
+    let sizes = || exchanges.iter().flat_map(|exchange| [exchange.asked.len(), exchange.answer.len()]);
+    let mut most = sizes().max().unwrap_or(0);
+    while most > 40 && sizes().map(|size| size.min(most)).sum::<usize>() > room * 4 {
+        most = most * 3 / 4;
+    }
+    let cut = |text: &str| text[..text.floor_char_boundary(most)].to_owned();
+    exchanges
+        .iter()
+        .flat_map(|exchange| {
+            [json!({ "member": cut(&exchange.asked) }), json!({ "host": cut(&exchange.answer) })]
+        })
+        .collect()
 }

@@ -5,10 +5,11 @@ use rusqlite::Row;
 use serde::Serialize;
 
 use super::posts;
+use crate::assets;
+use crate::clock::{self, Millis};
 use crate::community::outbox::Outgoing;
 use crate::community::{MemberId, members};
 use crate::store::{Db, Json, Tx};
-use crate::{assets, clock};
 
 /// The most entries listed or pushed at once.
 const PAGE: u32 = 50;
@@ -38,8 +39,13 @@ macro_rules! entries {
 
 /// Files a post for `recipient` and sends it to their chat. Returns whether they can be reached.
 pub(super) fn add(tx: &Tx<'_>, recipient: MemberId, post: i64) -> Result<bool> {
-    let id = tx.insert("INSERT INTO inbox (recipient_id, post_id) VALUES (?, ?)", [recipient, post])?;
+    let id = file(tx, recipient, post)?;
     push(tx, recipient, &tx.all(entries!("WHERE inbox.id = ?"), [id], read_entry)?)
+}
+
+/// Files a post as undelivered, and returns the entry's id.
+pub fn file(tx: &Tx<'_>, recipient: MemberId, post: i64) -> Result<i64> {
+    tx.insert("INSERT INTO inbox (recipient_id, post_id) VALUES (?, ?)", [recipient, post])
 }
 
 /// Undelivered entries, oldest first.
@@ -70,6 +76,13 @@ pub fn push_pending(tx: &Tx<'_>, member: MemberId) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
+/// Hands undelivered entries straight to their recipient.
+pub fn take_pending(tx: &Tx<'_>, member: MemberId) -> Result<Vec<Entry>> {
+    let entries = pending(tx, member)?;
+    entries.iter().try_for_each(|entry| mark_delivered(tx, entry.id, clock::now()))?;
+    Ok(entries)
+}
+
 fn push(tx: &Tx<'_>, member: MemberId, entries: &[Entry]) -> Result<bool> {
     let Some(home) = members::home(tx, member)? else { return Ok(false) };
     for entry in entries {
@@ -83,8 +96,8 @@ pub fn is_delivered(db: &Db, entry: i64) -> Result<bool> {
     db.exists("SELECT 1 FROM inbox WHERE id = ? AND delivered_at IS NOT NULL", [entry])
 }
 
-pub fn mark_delivered(tx: &Tx<'_>, entry: i64) -> Result<()> {
-    tx.run("UPDATE inbox SET delivered_at = ? WHERE id = ? AND delivered_at IS NULL", [clock::now(), entry])?;
+pub fn mark_delivered(tx: &Tx<'_>, entry: i64, at: Millis) -> Result<()> {
+    tx.run("UPDATE inbox SET delivered_at = ? WHERE id = ? AND delivered_at IS NULL", [at, entry])?;
     Ok(())
 }
 

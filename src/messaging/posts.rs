@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::clock;
+use crate::clock::Millis;
 use crate::store::{Json, Tx};
 
 #[derive(Deserialize, Serialize)]
@@ -13,11 +13,11 @@ pub enum Part {
 }
 
 /// Stores a post in the conversation of `author` and `recipient`, and returns its id.
-pub fn add(tx: &Tx<'_>, author: i64, recipient: i64, text: &str) -> Result<i64> {
+pub fn add(tx: &Tx<'_>, author: i64, recipient: i64, text: &str, at: Millis) -> Result<i64> {
     let conversation = conversation_of(tx, &mut [author, recipient])?;
     tx.insert(
         "INSERT INTO posts (conversation_id, author_id, content, created_at) VALUES (?, ?, ?, ?)",
-        (conversation, author, Json([Part::Text { text: text.into() }]), clock::now()),
+        (conversation, author, Json([Part::Text { text: text.into() }]), at),
     )
 }
 

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::{inbox, posts};
 use crate::assets::say;
+use crate::clock;
 use crate::community::MemberId;
 use crate::community::consent::{self, Subject};
 use crate::community::directory::{self, Lookup, Person};
@@ -47,11 +48,8 @@ pub fn send(
     approval: Approval<'_>,
 ) -> Result<Relayed> {
     let text = text.trim();
-    if text.is_empty() {
-        return Ok(Relayed::NotSentEmpty);
-    }
-    if text.chars().nth(TEXT_CHARS).is_some() {
-        return Ok(Relayed::NotSentTooLong { most_characters: TEXT_CHARS });
+    if let Some(fault) = fault_in(text) {
+        return Ok(fault);
     }
     let to = match directory::look_up(tx, recipient)? {
         Lookup::Found(person) if person.id == sender => return Ok(Relayed::NotSentToYourself),
@@ -69,13 +67,21 @@ pub fn send(
     Ok(Relayed::NotSentUntilTheMemberTapsSend { to: Person { card: None, ..to } })
 }
 
+/// Why `text` cannot be sent to anyone.
+pub fn fault_in(text: &str) -> Option<Relayed> {
+    match text.trim() {
+        "" => Some(Relayed::NotSentEmpty),
+        text => text.chars().nth(TEXT_CHARS).map(|_| Relayed::NotSentTooLong { most_characters: TEXT_CHARS }),
+    }
+}
+
 /// Sends text that its sender typed in a command or approved with a tap.
 pub fn send_approved(tx: &Tx<'_>, sender: MemberId, recipient: MemberId, text: &str) -> Result<Relayed> {
     let to = Person { card: None, ..directory::person(tx, recipient)? };
     if inbox::undelivered_from(tx, sender, recipient)? >= MOST_UNDELIVERED {
         return Ok(Relayed::NotSentTooManyUndelivered { to });
     }
-    let post = posts::add(tx, sender, recipient, text)?;
+    let post = posts::add(tx, sender, recipient, text, clock::now())?;
     Ok(if inbox::add(tx, recipient, post)? {
         Relayed::OnItsWay { to }
     } else {

@@ -15,6 +15,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 
 use crate::jobs::{self, JobId};
+use crate::safety;
 use crate::store::{Folder, Store};
 
 const SOCKET: &str = "appliance.sock";
@@ -25,6 +26,7 @@ const REQUEST_BYTES: u64 = 1 << 20;
 pub enum Request {
     FailedJobs { limit: u32 },
     RetryJobs { only: Option<JobId> },
+    SafetyEvents { limit: u32 },
 }
 
 pub async fn send<T: DeserializeOwned>(data_dir: &Path, request: Request) -> Result<T> {
@@ -56,6 +58,9 @@ pub async fn send<T: DeserializeOwned>(data_dir: &Path, request: Request) -> Res
 async fn execute(store: &Store, request: Request) -> Result<Value> {
     Ok(match request {
         Request::FailedJobs { limit } => json!(store.read(move |db| jobs::failed(db, limit)).await?),
+        Request::SafetyEvents { limit } => {
+            json!(store.read(move |db| safety::events::recent(db, limit)).await?)
+        }
         Request::RetryJobs { only } => json!(store.write(move |tx| jobs::retry_failed(tx, only)).await?),
     })
 }

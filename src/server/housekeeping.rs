@@ -9,7 +9,7 @@ use crate::clock::{self, HOUR, MINUTE};
 use crate::community::consent;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::store::Store;
-use crate::{connector, telegram};
+use crate::{connector, safety, telegram};
 
 const KIND: &str = "housekeeping";
 
@@ -31,6 +31,7 @@ impl Handler for Housekeeping {
         Ok(Next::WaitUntil(clock::now() + HOUR).with(|tx| {
             jobs::prune_failed(tx)?;
             consent::prune(tx)?;
+            safety::events::prune(tx)?;
             connector::prune_usage(tx)?;
             telegram::prune_seen(tx)
         }))

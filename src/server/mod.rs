@@ -15,14 +15,15 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Config, Listen};
+use crate::config::{Config, Listen, Mcp};
 use crate::connector::Connector;
 use crate::engine::Engine;
 use crate::health::{Health, State};
-use crate::http;
 use crate::jobs::Queue;
+use crate::safety::Screener;
 use crate::store::Store;
 use crate::telegram::Telegram;
+use crate::{http, mcp};
 
 /// Serves until SIGTERM or SIGINT. SIGHUP reloads the settings.
 pub async fn serve(config: Config) -> Result<()> {
@@ -30,16 +31,20 @@ pub async fn serve(config: Config) -> Result<()> {
     let settings = config.get();
     let store = Store::open(&settings.data_dir)?;
     let listener = bind(settings.listen, "listen").await?;
+    let mcp_listener = bind(settings.mcp.listen, "mcp.listen").await?;
+    let mcp_address = mcp_listener.local_addr()?;
     let control = control::Listener::bind(&store)?;
-    tracing::info!(address = %listener.local_addr()?, data_dir = %settings.data_dir.display(), "appliance {} is listening", env!("CARGO_PKG_VERSION"));
+    tracing::info!(address = %listener.local_addr()?, mcp = %mcp_address, data_dir = %settings.data_dir.display(), "appliance {} is listening", env!("CARGO_PKG_VERSION"));
 
     let (client, health) = (http::client()?, Health::default());
-    note_model(&config, &health);
+    note_parts(&config, &health);
     let engine = Engine::new(store.clone(), client.clone(), health.clone(), &settings);
     let connector = Arc::new(Connector {
         store: store.clone(),
         config: config.clone(),
         engine,
+        screener: Screener::new(client.clone(), health.clone()),
+        mcp_url: settings.mcp.url.clone().unwrap_or_else(|| Mcp::local_url(mcp_address)),
         live: Default::default(),
     });
     let mut handlers = connector.handlers();
@@ -59,6 +64,8 @@ pub async fn serve(config: Config) -> Result<()> {
     }
     finishing.spawn(serve_http(listener, routes, stop.clone()));
     finishing.spawn(Queue::new(store.clone(), handlers).run(stop.clone()));
+    // Runs that are being drained still need their tools.
+    helping.spawn(serve_http(mcp_listener, mcp::routes(connector), CancellationToken::new()));
     helping.spawn(control.serve(store));
 
     loop {
@@ -93,21 +100,27 @@ async fn serve_http(listener: TcpListener, routes: Router, stop: CancellationTok
     let _ = axum::serve(listener, routes).with_graceful_shutdown(stop.cancelled_owned()).await;
 }
 
-fn note_model(config: &Config, health: &Health) {
+fn note_parts(config: &Config, health: &Health) {
     let settings = config.get();
-    if let Some(url) = &settings.model.url {
-        health.set("model", State::Untried);
-        tracing::info!(model = settings.model.name, "using the model API at {url}");
-    } else {
-        health.set("model", State::Off);
-        tracing::warn!("only commands work: set OPENAI_API_KEY, or OPENAI_BASE_URL for a local model");
+    let state = |is_on: bool| if is_on { State::Untried } else { State::Off };
+    health.set("model", state(Engine::is_configured(&settings)));
+    health.set("screener", state(settings.safety.url.is_some()));
+    match (&settings.harness.url, &settings.model.url) {
+        (Some(url), _) => tracing::info!(model = settings.model.name, "using harnessd at {url}"),
+        (None, Some(url)) => tracing::info!(model = settings.model.name, "using the model API at {url}"),
+        (None, None) => {
+            tracing::warn!("only commands work: set OPENAI_API_KEY, or OPENAI_BASE_URL for a local model")
+        }
+    }
+    if let Some(url) = &settings.safety.url {
+        tracing::info!("screening with {url}");
     }
 }
 
 fn reload(config: &Config, health: &Health) {
     match config.reload() {
         Ok(needs_restart) => {
-            note_model(config, health);
+            note_parts(config, health);
             tracing::info!(
                 "reloaded the settings{}",
                 if needs_restart { "; some of the changes need a restart" } else { "" }

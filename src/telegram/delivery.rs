@@ -73,8 +73,9 @@ impl Handler for Delivery {
 
         let next = match sent {
             Ok(()) if is_last => {
-                return Ok(Next::Done
-                    .with(move |tx| carries.map_or(Ok(()), |entry| inbox::mark_delivered(tx, entry))));
+                return Ok(Next::Done.with(move |tx| {
+                    carries.map_or(Ok(()), |entry| inbox::mark_delivered(tx, entry, clock::now()))
+                }));
             }
             Ok(()) => {
                 (sending.pieces_sent, sending.unknown_sends) = (sending.pieces_sent + 1, 0);

@@ -13,6 +13,7 @@ use super::until;
 
 pub struct App {
     pub url: String,
+    pub mcp_url: String,
     pub folder: tempfile::TempDir,
     variables: BTreeMap<String, String>,
     server: Option<Child>,
@@ -30,13 +31,19 @@ impl App {
         let folder = tempfile::tempdir().unwrap();
         let mut app = Self {
             url: String::new(),
+            mcp_url: String::new(),
             folder,
             variables: BTreeMap::new(),
             server: None,
             log: Arc::default(),
         };
         let home = app.folder.path().to_str().unwrap().to_owned();
-        app.set(&[("HOME", &home), ("APPLIANCE_DATA_DIR", "data"), ("LISTEN_ADDR", "127.0.0.1:0")]);
+        app.set(&[
+            ("HOME", &home),
+            ("APPLIANCE_DATA_DIR", "data"),
+            ("LISTEN_ADDR", "127.0.0.1:0"),
+            ("APPLIANCE_MCP__LISTEN", "127.0.0.1:0"),
+        ]);
         app
     }
 
@@ -98,13 +105,19 @@ impl App {
             lines.map_while(Result::ok).for_each(|line| log.lock().unwrap().push_str(&(line + "\n")))
         });
         self.server = Some(server);
-        let port = until("the server to listen", || {
+        let ports = until("the server to listen", || {
             let log = self.log();
-            assert!(!log[from..].contains("error: "), "{log}");
-            let (_, rest) = log[from..].split_once("is listening")?.1.split_once("127.0.0.1:")?;
-            Some(rest.chars().take_while(char::is_ascii_digit).collect::<String>())
-        });
-        self.url = format!("http://127.0.0.1:{}", port.await);
+            assert!(!log[from..].starts_with("error: "), "{log}");
+            let addresses = log[from..].split_once("is listening")?.1.split("127.0.0.1:").skip(1).take(2);
+            Some(
+                addresses
+                    .map(|rest| rest.chars().take_while(char::is_ascii_digit).collect())
+                    .collect::<Vec<String>>(),
+            )
+        })
+        .await;
+        (self.url, self.mcp_url) =
+            (format!("http://127.0.0.1:{}", ports[0]), format!("http://127.0.0.1:{}/mcp", ports[1]));
     }
 
     /// SIGKILL.

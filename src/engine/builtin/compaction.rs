@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::history::{self, Exchange};
-use super::{Engine, Fault, Meter, Task, window};
-use crate::config::Model;
+use crate::config::Settings;
+use crate::engine::history::{self, Exchange};
+use crate::engine::{Engine, Fault, Meter, Task, deadline, window, within};
 use crate::{assets, text};
 
 const DIGEST_CHARS: usize = 2000;
@@ -22,7 +22,7 @@ impl Engine {
     /// Compacts a member's thread, and returns how many exchanges became notes.
     pub async fn compact(
         &self,
-        model: &Model,
+        settings: &Settings,
         member: i64,
         plan: Compaction,
         meter: &Meter,
@@ -41,13 +41,15 @@ impl Engine {
 
             let mut digest = thread.digest;
             if count > 0 {
-                let input = json!({ "earlier_notes": digest, "conversation": transcript(&exchanges[..count], plan.room) });
+                let input = json!({ "earlier_notes": digest, "conversation": window::transcript(&exchanges[..count], plan.room) });
                 let task = Task {
                     instructions: &assets::prompt("digest", ())?,
                     input: &input.to_string(),
                     schema: None,
                 };
-                digest = Some(text::clip(&self.provider.complete(model, &task, meter).await?, DIGEST_CHARS));
+                let notes =
+                    within(deadline(settings), self.provider.complete(&settings.model, &task, meter)).await?;
+                digest = Some(text::clip(&notes, DIGEST_CHARS));
             }
             let (read, first_seq) = (thread.first_seq, exchanges[0].seq + count as i64);
             self.store
@@ -63,21 +65,4 @@ impl Engine {
             }
         }
     }
-}
-
-/// Exchanges as data for a model to read, without tool traffic, in about `room` tokens at most.
-/// The longest messages give way first.
-pub fn transcript(exchanges: &[Exchange], room: usize) -> serde_json::Value {
-    let sizes = || exchanges.iter().flat_map(|exchange| [exchange.asked.len(), exchange.answer.len()]);
-    let mut most = sizes().max().unwrap_or(0);
-    while most > 40 && sizes().map(|size| size.min(most)).sum::<usize>() > room * 4 {
-        most = most * 3 / 4;
-    }
-    let cut = |text: &str| text[..text.floor_char_boundary(most)].to_owned();
-    exchanges
-        .iter()
-        .flat_map(|exchange| {
-            [json!({ "member": cut(&exchange.asked) }), json!({ "host": cut(&exchange.answer) })]
-        })
-        .collect()
 }

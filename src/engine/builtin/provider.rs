@@ -1,7 +1,7 @@
 //! One call to an OpenAI-compatible chat API. It never waits to try again: the job queue does that.
 
 use std::pin::pin;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -12,27 +12,16 @@ use tokio::sync::Semaphore;
 
 use super::completion::{Completion, Frame};
 use super::dialect::Dialect;
-use super::message::{Message, Role};
-use super::tools::Tool;
-use super::{Fault, Meter, Task};
 use crate::config::{Model, WebUrl};
-use crate::health::{Health, State};
+use crate::engine::fault::Complaint;
+use crate::engine::message::{Message, Role};
+use crate::engine::tools::Tool;
+use crate::engine::{Fault, Meter, Task};
 use crate::{http, text};
 
 /// A stream spends a few hundred bytes on each token.
 const ANSWER_BYTES: usize = 16 << 20;
 const ERROR_BYTES: usize = 256 << 10;
-
-const TOO_LONG: &[&str] = &[
-    "context_length",
-    "context length",
-    "context size",
-    "context window",
-    "prompt is too long",
-    "input token count",
-    "maximum model length",
-];
-const OUT_OF_CREDIT: &[&str] = &["insufficient_quota", "insufficient balance"];
 
 pub struct Request<'a> {
     pub messages: &'a [Message],
@@ -43,28 +32,14 @@ pub struct Request<'a> {
 
 pub struct Provider {
     client: Client,
-    health: Health,
-    /// First come, first served. A member has one turn at a time, so no one can crowd it.
-    slots: Semaphore,
+    slots: Arc<Semaphore>,
     /// What has been learned, and about which model: settings can change under us.
     learned: Mutex<(Option<WebUrl>, Option<String>, Dialect)>,
 }
 
-/// A provider's "no", before it is understood.
-struct Complaint {
-    status: u16,
-    body: String,
-    retry_after: Option<Duration>,
-}
-
 impl Provider {
-    pub fn new(client: Client, health: Health, model: &Model) -> Self {
-        Self {
-            client,
-            health,
-            slots: Semaphore::new(model.concurrency.get().into()),
-            learned: Mutex::default(),
-        }
+    pub fn new(client: Client, slots: Arc<Semaphore>) -> Self {
+        Self { client, slots, learned: Mutex::default() }
     }
 
     pub async fn complete(&self, model: &Model, task: &Task<'_>, meter: &Meter) -> Result<String, Fault> {
@@ -85,24 +60,6 @@ impl Provider {
         show: &(dyn Fn(&str) + Sync),
     ) -> Result<Message, Fault> {
         let _slot = self.slots.acquire().await.map_err(anyhow::Error::new)?;
-        let result = self.adapt_and_ask(model, request, meter, show).await;
-        match &result {
-            Ok(_) => self.health.set("model", State::Ok),
-            Err(Fault::Outage { .. } | Fault::Misconfigured(_) | Fault::Garbled(_)) => {
-                self.health.set("model", State::Down)
-            }
-            Err(_) => false,
-        };
-        result
-    }
-
-    async fn adapt_and_ask(
-        &self,
-        model: &Model,
-        request: &Request<'_>,
-        meter: &Meter,
-        show: &(dyn Fn(&str) + Sync),
-    ) -> Result<Message, Fault> {
         // Each round gives up one thing for good, so this ends.
         loop {
             let dialect = self.with_dialect(model, |dialect| dialect.clone());
@@ -266,45 +223,6 @@ fn take(mut frame: Frame, completion: &mut Completion) -> Option<Complaint> {
         .and_then(|code| u16::try_from(code).ok())
         .filter(|code| (400..600).contains(code));
     Some(Complaint { status: status.unwrap_or(502), body: error.to_string(), retry_after: None })
-}
-
-impl Complaint {
-    fn into_fault(self, model: &Model) -> Fault {
-        let said = self.body.to_lowercase();
-        let reason = format!("HTTP {}: {}", self.status, self.summary(model));
-        match self.status {
-            413 => Fault::TooLong,
-            400 | 422 | 500 | 502 if mentions(&said, TOO_LONG) => Fault::TooLong,
-            status if status == 402 || mentions(&said, OUT_OF_CREDIT) => {
-                Fault::Misconfigured(format!("{reason}; add credit to the account"))
-            }
-            408 | 409 | 425 | 429 | 500.. => Fault::Outage { reason, retry_after: self.retry_after },
-            401 | 403 => Fault::Misconfigured(format!("{reason}; check model.key")),
-            ..400 | 404 | 405 => Fault::Misconfigured(format!(
-                "{reason}; check model.name and model.url, which usually ends in /v1"
-            )),
-            _ => Fault::Rejected(reason),
-        }
-    }
-
-    /// The provider's own sentence. The rest of the body may quote the prompt, so it is left out.
-    fn summary(&self, model: &Model) -> String {
-        let Ok(body) = serde_json::from_str::<Value>(&self.body) else {
-            return "the answer is not JSON".into();
-        };
-        // Gemini wraps its error in a list.
-        let body = body.get(0).unwrap_or(&body);
-        let error = body.get("error").unwrap_or(body);
-        let message = [error, &error["message"], &error["detail"]]
-            .into_iter()
-            .find_map(Value::as_str)
-            .unwrap_or("no reason given");
-        text::one_line(&model.key.as_ref().map_or_else(|| message.into(), |key| key.scrub(message)), 300)
-    }
-}
-
-fn mentions(said: &str, phrases: &[&str]) -> bool {
-    phrases.iter().any(|phrase| said.contains(phrase))
 }
 
 fn silence(model: &Model) -> Duration {

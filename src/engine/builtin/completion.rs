@@ -3,12 +3,10 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::message::{Echo, Message, Role, ToolCall};
-use super::{Fault, Usage};
+use crate::engine::message::{self, Echo, Message, Role, ToolCall};
+use crate::engine::{Fault, Usage};
 
 const MOST_CALLS: usize = 32;
-/// Some servers leave a model's reasoning in its text, between these tags.
-const REASONING_TAGS: [(&str, &str); 2] = [("<think>", "</think>"), ("<thought>", "</thought>")];
 
 /// A frame of a stream, or a whole answer from a server that does not stream.
 #[derive(Deserialize)]
@@ -164,39 +162,22 @@ impl Completion {
 
     /// The text that a member may see so far.
     pub fn visible(&self) -> &str {
-        let text = self.text.trim();
-        for (open, close) in REASONING_TAGS {
-            if text.starts_with(open) || open.starts_with(text) {
-                return text.split_once(close).map_or("", |(_, reply)| reply.trim_start());
-            }
-        }
-        text
+        message::without_reasoning(&self.text)
     }
 
     pub fn has_ended(&self) -> bool {
         self.finish_reason.is_some()
     }
 
-    /// As reported, or else estimated, so that spend limits hold with any provider.
     pub fn usage(&self, request_bytes: usize) -> Usage {
         let calls: usize = self.calls.iter().map(|(_, call)| call.function.arguments.len()).sum();
         let written = self.text.len() + self.reasoning.as_ref().map_or(0, String::len) + calls;
-        let tokens = |bytes: usize| u32::try_from(bytes / 4).unwrap_or(u32::MAX);
-        self.usage
-            .unwrap_or(Usage { prompt_tokens: tokens(request_bytes), completion_tokens: tokens(written) })
+        self.usage.unwrap_or_else(|| Usage::estimate(request_bytes, written))
     }
 
     /// The reply, in a form that any provider will accept back as history.
     pub fn into_message(self) -> Result<Message, Fault> {
-        // A chat template may have opened the tag itself, which leaves only the closing one.
-        let visible = self.visible();
-        let text = visible
-            .split_once("</think>\n")
-            .filter(|(before, _)| !before.contains("<think>"))
-            .map_or(visible, |(_, reply)| reply)
-            .trim()
-            .to_owned();
-
+        let text = message::final_text(&self.text).to_owned();
         let mut tool_calls: Vec<ToolCall> = Vec::new();
         for (_, mut call) in self.calls.into_iter().filter(|(_, call)| !call.function.name.is_empty()) {
             if call.id.is_empty() || tool_calls.iter().any(|earlier| earlier.id == call.id) {

@@ -4,8 +4,8 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::message::Message;
 use super::provider::Request;
+use crate::engine::message::Message;
 
 /// Every field starts at the most widely accepted choice and only ever moves away from it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -2,20 +2,22 @@
 
 use serde_json::json;
 
-use super::history::Exchange;
-use super::message::{self, Echo, Message, Role, ToolCall};
+use super::context_tools;
 use super::provider::Request;
-use super::tools::{self, Effect, Tool};
-use super::{Answer, Compaction, Engine, Fault, Host, Meter, Progress, Turn, context_tools, window};
 use crate::assets;
-use crate::config::Model;
+use crate::config::Settings;
+use crate::engine::history::Exchange;
+use crate::engine::message::{self, Echo, Message, Role, ToolCall};
+use crate::engine::tools::{self, Effect, Tool};
+use crate::engine::{Answer, Compaction, Engine, Errand, Fault, Host, Meter, Progress, Turn, window};
 
 /// Calls past this many in one step get an error instead of being run.
 const CALLS_PER_STEP: usize = 8;
 
-pub(super) struct Run<'a> {
+pub struct Run<'a> {
     pub engine: &'a Engine,
-    pub model: &'a Model,
+    pub settings: &'a Settings,
+    pub member: i64,
     pub turn: Turn<'a>,
     pub meter: &'a Meter,
     /// The most tokens in a prompt. It shrinks if the provider says that it holds less.
@@ -27,20 +29,27 @@ pub(super) struct Run<'a> {
 impl<'a> Run<'a> {
     pub fn new(
         engine: &'a Engine,
-        model: &'a Model,
+        Errand { settings, member, host, meter, .. }: Errand<'a>,
         turn: Turn<'a>,
-        host: &'a dyn Host,
-        meter: &'a Meter,
     ) -> Self {
         let tools = host.tools().iter().chain(context_tools::TOOLS.iter()).collect();
-        Self { engine, model, turn, meter, limit: model.context_tokens.get() as usize, host, tools }
+        Self {
+            engine,
+            settings,
+            member,
+            turn,
+            meter,
+            limit: settings.model.context_tokens.get() as usize,
+            host,
+            tools,
+        }
     }
 
     pub async fn finish(mut self, progress: &mut Progress) -> Result<Answer, Fault> {
         loop {
             self.run_open_calls(progress).await?;
             let steps = progress.work.iter().filter(|message| message.role == Role::Assistant).count();
-            let is_last = steps + 1 >= usize::from(self.model.max_steps.get());
+            let is_last = steps + 1 >= usize::from(self.settings.model.max_steps.get());
             let reply = self.ask(&progress.work, is_last).await?;
             if reply.tool_calls.is_empty() {
                 return Ok(self.conclude(reply, progress));
@@ -106,7 +115,7 @@ impl<'a> Run<'a> {
             let result = self
                 .engine
                 .provider
-                .chat(self.model, &request, self.meter, &|draft| self.host.show(draft))
+                .chat(&self.settings.model, &request, self.meter, &|draft| self.host.show(draft))
                 .await;
             let is_own = |exchange: &Exchange| !exchange.work.is_empty() || !exchange.echo.is_empty();
             match result {
@@ -135,7 +144,7 @@ impl<'a> Run<'a> {
         self.turn.thread.exchanges.push(exchange.clone());
         let compaction = window::is_crowded(&self.turn.thread.exchanges, room)
             .then_some(Compaction { room, keep: window::KEPT });
-        Answer { exchange, compaction }
+        Answer { exchange, compaction, remote: None }
     }
 
     fn tool(&self, call: &ToolCall) -> Option<&'a Tool> {

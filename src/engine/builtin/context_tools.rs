@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::builtin::Run;
-use super::history::{self, Exchange};
-use super::tools::{self, Tool};
-use super::{Compaction, Fault, window};
+use super::run::Run;
+use crate::engine::history::{self, Exchange};
+use crate::engine::tools::{self, Tool};
+use crate::engine::{Compaction, Fault, window};
 
 pub static TOOLS: LazyLock<Vec<Tool>> = LazyLock::new(|| tools::load("prompts/context-tools.json"));
 
@@ -52,7 +52,7 @@ impl Run<'_> {
     }
 
     async fn compact(&mut self, request: Compact) -> Result<String, Fault> {
-        let (member, before) = (self.turn.member, self.size());
+        let (member, before) = (self.member, self.size());
         let keep = request.keep_last.map_or(4, |keep| keep.max(2) as usize);
         let store = &self.engine.store;
         let compacted = if let Some(Mode::Strip) = request.mode {
@@ -62,7 +62,7 @@ impl Run<'_> {
             older.iter().filter(|exchange| !exchange.work.is_empty()).count()
         } else {
             self.engine
-                .compact(self.model, member, Compaction { room: self.history_room(), keep }, self.meter)
+                .compact(self.settings, member, Compaction { room: self.history_room(), keep }, self.meter)
                 .await?
         };
         self.turn.thread = store.read(move |db| history::thread(db, member)).await?;

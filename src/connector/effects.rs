@@ -1,0 +1,48 @@
+//! What a turn's tools have already done, so that running the turn again does none of it twice.
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::jobs::JobId;
+use crate::store::{Db, Json, Tx};
+
+/// Commits an effect together with its result. A repeat of the call only gets that result.
+pub fn once(
+    tx: &Tx<'_>,
+    turn: JobId,
+    call: &impl Serialize,
+    act: impl FnOnce() -> Result<Value>,
+) -> Result<Value> {
+    if let Some(Json(recorded)) =
+        tx.value("SELECT result FROM tool_results WHERE job_id = ? AND call = ?", (turn, Json(call)))?
+    {
+        return Ok(recorded);
+    }
+    let result = act()?;
+    tx.run(
+        "INSERT INTO tool_results (job_id, call, result) VALUES (?, ?, ?)",
+        (turn, Json(call), Json(&result)),
+    )?;
+    Ok(result)
+}
+
+pub fn any(db: &Db, turn: JobId) -> Result<bool> {
+    db.exists("SELECT 1 FROM tool_results WHERE job_id = ?", [turn])
+}
+
+/// Marks the effects so far as those of a run that is over.
+pub fn hand_down(tx: &Tx<'_>, turn: JobId) -> Result<()> {
+    tx.run("UPDATE tool_results SET inherited = 1 WHERE job_id = ?", [turn])?;
+    Ok(())
+}
+
+/// The result of an earlier run's message to `handle`. A failed harnessd run leaves no history,
+/// so its successor writes the same message again, in other words.
+pub fn inherited_relay(db: &Db, turn: JobId, handle: &str) -> Result<Option<Value>> {
+    let found = db.value(
+        "SELECT result FROM tool_results WHERE job_id = ? AND inherited AND result ->> '$.to.handle' = ?",
+        (turn, handle),
+    )?;
+    Ok(found.map(|Json(result)| result))
+}

@@ -1,0 +1,139 @@
+//! Text on its way to other members: screened, then published or relayed.
+//!
+//! With a screener this has a line of its own, so that an outage holds up no other command.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Connector, screening};
+use crate::assets::say;
+use crate::clock;
+use crate::community::cards::{self, Author};
+use crate::community::outbox::Route;
+use crate::community::{MemberId, Profile, directory};
+use crate::config::Settings;
+use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
+use crate::messaging::relay::{self, Approval, Relayed};
+use crate::safety::events::Subject;
+use crate::safety::{Outage, Verdict};
+use crate::store::Tx;
+
+const KIND: &str = "share";
+const MOST_WAITING: u32 = 50;
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shared {
+    /// The member's own name, which is waiting in their record.
+    Name,
+    Card(String),
+    Relay {
+        recipient: String,
+        text: String,
+        is_approved: bool,
+    },
+}
+
+#[derive(Deserialize, Serialize)]
+struct Share {
+    member: MemberId,
+    route: Route,
+    shared: Shared,
+}
+
+/// Shares at once if there is no screener, and otherwise once it has answered.
+pub fn share(
+    tx: &Tx<'_>,
+    settings: &Settings,
+    member: MemberId,
+    route: &Route,
+    shared: &Shared,
+) -> Result<()> {
+    let key = member.to_string();
+    if settings.safety.url.is_none() {
+        apply(tx, member, route, shared)
+    } else if jobs::waiting_in(tx, KIND, &key)? < MOST_WAITING {
+        jobs::enqueue(tx, KIND, &key, &Share { member, route: route.clone(), shared: shared.clone() })
+    } else {
+        tell_unscreened(tx, route, shared)
+    }
+}
+
+fn apply(tx: &Tx<'_>, member: MemberId, route: &Route, shared: &Shared) -> Result<()> {
+    let reply = match shared {
+        Shared::Name => return Ok(()),
+        Shared::Card(text) => {
+            cards::publish(
+                tx,
+                member,
+                &Profile { summary: text.clone(), ..Profile::default() },
+                Author::Member,
+            )?;
+            say("card_saved", json!({ "card": say("card", directory::person(tx, member)?)? }))?
+        }
+        Shared::Relay { recipient, text, is_approved } => {
+            match relay::send(
+                tx,
+                member,
+                recipient,
+                text,
+                if *is_approved { Approval::Given } else { Approval::AskAt(route) },
+            )? {
+                Relayed::NotSentUntilTheMemberTapsSend { .. } => return Ok(()),
+                result => say("relay_result", result)?,
+            }
+        }
+    };
+    route.message(reply).send(tx)
+}
+
+fn tell_unscreened(tx: &Tx<'_>, route: &Route, shared: &Shared) -> Result<()> {
+    match shared {
+        // It is screened again before anything else of theirs is.
+        Shared::Name => Ok(()),
+        Shared::Card(_) => route.message(say("unscreened", json!({ "subject": "card" }))?).send(tx),
+        Shared::Relay { .. } => route.message(say("unscreened", json!({ "subject": "relay" }))?).send(tx),
+    }
+}
+
+pub struct Sharing(pub Arc<Connector>);
+
+#[async_trait]
+impl Handler for Sharing {
+    fn policy(&self) -> Policy {
+        Policy { kind: KIND, concurrency: 32, attempts: 3000, drains: true }
+    }
+
+    async fn run(&self, job: &Job) -> Result<Outcome> {
+        let Share { member, route, shared } = job.payload()?;
+        let settings = self.0.config.get();
+        let (subject, judged) = match &shared {
+            Shared::Name => {
+                (Subject::Name, self.0.screen_name(&settings, member).await.map(|()| Verdict::Allowed))
+            }
+            Shared::Card(text) => (Subject::Card, self.0.screen(&settings, member, text).await),
+            Shared::Relay { text, .. } => (Subject::Relay, self.0.screen(&settings, member, text).await),
+        };
+        Ok(match judged {
+            Ok(Verdict::Allowed) => Next::Done.with(move |tx| apply(tx, member, &route, &shared)),
+            Ok(Verdict::Blocked(categories)) => {
+                Next::Done.with(move |tx| screening::refuse(tx, member, &route, subject, &categories))
+            }
+            Err(error)
+                if error.is::<Outage>() && clock::now() - job.created_at > screening::patience(&settings) =>
+            {
+                Next::Fail(error.to_string()).into()
+            }
+            Err(error) => return Err(error),
+        })
+    }
+
+    fn gave_up(&self, tx: &Tx<'_>, job: &Job) -> Result<()> {
+        let Share { route, shared, .. } = job.payload()?;
+        tell_unscreened(tx, &route, &shared)
+    }
+}

@@ -1,0 +1,57 @@
+//! What the engine is given during a turn.
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::batch::Batch;
+use crate::connector::callers::{self, Caller};
+use crate::connector::live::Listing;
+use crate::connector::{Connector, tools};
+use crate::engine::tools::Tool;
+use crate::engine::{Host, Progress};
+use crate::jobs::JobId;
+
+pub struct TurnHost<'a> {
+    pub connector: &'a Connector,
+    pub job: JobId,
+    pub batch: &'a Batch,
+    /// `None` when the reply may not be seen before it is screened.
+    pub audience: Option<&'a Listing<'a>>,
+}
+
+#[async_trait]
+impl Host for TurnHost<'_> {
+    async fn checkpoint(&self, progress: &Progress) -> Result<()> {
+        let (job, batch) = (self.job, Batch { progress: progress.clone(), ..self.batch.clone() });
+        self.connector.store.write(move |tx| batch.save(tx, job)).await
+    }
+
+    fn tools(&self) -> &[Tool] {
+        &tools::SOCIAL
+    }
+
+    async fn call(&self, name: &str, arguments: &str) -> Result<String> {
+        let caller =
+            Caller { member: self.batch.member, route: Some(self.batch.route.clone()), turn: Some(self.job) };
+        Ok(tools::call(self.connector, caller, name, arguments).await?.to_string())
+    }
+
+    async fn lend_tools(&self, progress: &Progress) -> Result<Option<String>> {
+        let (job, batch) = (self.job, Batch { progress: progress.clone(), ..self.batch.clone() });
+        let token = self
+            .connector
+            .store
+            .write(move |tx| {
+                batch.save(tx, job).and_then(|()| callers::open_run(tx, job, batch.member, &batch.route))
+            })
+            .await?;
+        // harnessd cannot send a header to a run's own server.
+        Ok(Some(self.connector.mcp_url.join(&[&token]).into()))
+    }
+
+    fn show(&self, draft: &str) {
+        if let Some(audience) = self.audience {
+            audience.show(draft);
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! One turn: limits, screening, the prompt, the engine, and the reply.
+
+mod batch;
+mod host;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde_json::json;
+use tracing::Instrument;
+
+use super::limits::{self, Spent};
+use super::live::Listing;
+use super::prompt::{self, Briefing};
+use super::{Connector, after_fault, callers, compactor, effects, screening, summarizer};
+use crate::assets::say;
+use crate::clock::{self, HOUR, Millis, SECOND};
+use crate::config::Settings;
+use crate::engine::{Answer, Errand, Fault, Meter, Turn, history};
+use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
+use crate::safety::events::Subject;
+use crate::safety::{Outage, Verdict};
+use crate::store::Tx;
+use batch::{Batch, Trouble, Work};
+
+pub use batch::{enqueue, enqueue_restart};
+
+/// A hiccup shorter than this is not worth a message.
+const TELL_OF_DELAY_AFTER: Millis = 5 * SECOND;
+const OUTLAST_MODEL_OUTAGE_FOR: Millis = HOUR;
+
+pub struct Turns(pub Arc<Connector>);
+
+#[async_trait]
+impl Handler for Turns {
+    fn policy(&self) -> Policy {
+        let concurrency = self.0.config.get().model.concurrency.get().into();
+        Policy { kind: batch::KIND, concurrency, attempts: 3000, drains: false }
+    }
+
+    async fn run(&self, job: &Job) -> Result<Outcome> {
+        let batch = match job.payload()? {
+            Work::Restart(member) => return Ok(Next::Done.with(move |tx| history::restart(tx, member))),
+            Work::Answer(batch) => *batch,
+        };
+        let span = tracing::info_span!("turn", member = batch.member, job = job.id);
+        let listing = self.0.live.begin(job.id, batch.route.clone());
+        let mut attempt = Attempt {
+            connector: &self.0,
+            settings: self.0.config.get(),
+            job,
+            batch,
+            began: clock::now(),
+            meter: Meter::default(),
+        };
+        let result = attempt.run(&listing).instrument(span).await;
+        listing.close().await;
+        Ok(result.unwrap_or_else(|fault| attempt.set_back(&fault)))
+    }
+
+    fn gave_up(&self, tx: &Tx<'_>, job: &Job) -> Result<()> {
+        callers::close_runs(tx, job.id)?;
+        let Some(Work::Answer(batch)) = jobs::find(tx, job.id)?.map(|job| job.payload()).transpose()? else {
+            return Ok(());
+        };
+        let is_unscreened = batch.trouble.is_some_and(|trouble| trouble.is_the_screeners);
+        batch
+            .route
+            .message(if is_unscreened {
+                say("unscreened", json!({ "subject": "message" }))?
+            } else {
+                say("turn_failed", ())?
+            })
+            .send(tx)
+    }
+}
+
+struct Attempt<'a> {
+    connector: &'a Connector,
+    settings: Arc<Settings>,
+    job: &'a Job,
+    batch: Batch,
+    began: Millis,
+    meter: Meter,
+}
+
+impl Attempt<'_> {
+    async fn run(&mut self, listing: &Listing<'_>) -> Result<Outcome, Fault> {
+        let (job, settings, member) = (self.job.clone(), self.settings.clone(), self.batch.member);
+        let (followers, spent, mut briefing) = self
+            .connector
+            .store
+            .read(move |db| {
+                let followers = if effects::any(db, job.id)? {
+                    Vec::new()
+                } else {
+                    jobs::followers(db, &job, batch::MOST_TAKEN_OVER)?
+                };
+                Ok((
+                    followers,
+                    limits::spent(db, &settings.limits, member)?,
+                    prompt::briefing(db, &settings, member)?,
+                ))
+            })
+            .await?;
+
+        let mut grown = self.batch.clone();
+        let taken = grown.take_over(&followers, &self.settings)?;
+        if !taken.is_empty() {
+            self.commit(grown, move |tx| {
+                taken.into_iter().try_for_each(|follower| jobs::absorb(tx, follower))
+            })
+            .await?;
+        }
+        if self.batch.open_until > clock::now() {
+            return Ok(Next::WaitUntil(self.batch.open_until).into());
+        }
+        if let Some(spent) = spent.filter(|_| !self.batch.is_started()) {
+            return Ok(self.refuse(spent));
+        }
+        self.screen_messages().await?;
+        if self.batch.messages.is_empty() {
+            return Ok(Next::Done.into());
+        }
+        if briefing.member.unchecked_name.is_some() {
+            self.connector.screen_name(&self.settings, member).await?;
+            let settings = self.settings.clone();
+            briefing = self.connector.store.read(move |db| prompt::briefing(db, &settings, member)).await?;
+        }
+
+        let answer = match self.batch.answer.take() {
+            Some(answer) => answer,
+            None => self.ask(briefing, listing).await?,
+        };
+        if !self.settings.safety.replies {
+            return Ok(self.reply(answer, Verdict::Allowed));
+        }
+        // Kept in the batch, so that a screener outage does not mean paying for it again.
+        self.batch.answer = Some(answer.clone());
+        let exchange = &answer.exchange;
+        let verdict = self
+            .connector
+            .screener
+            .judge(&self.settings, &exchange.answer, Some(&exchange.asked))
+            .await
+            .map_err(anyhow::Error::new)?;
+        Ok(self.reply(answer, verdict))
+    }
+
+    /// Each on its own, so that a blocked message takes no other with it.
+    async fn screen_messages(&mut self) -> Result<()> {
+        let member = self.batch.member;
+        while let Some(text) = self.batch.messages.get(self.batch.screened) {
+            match self.connector.screener.judge(&self.settings, text, None).await? {
+                Verdict::Allowed => self.batch.screened += 1,
+                Verdict::Blocked(categories) => {
+                    let (mut rest, route) = (self.batch.clone(), self.batch.route.clone());
+                    rest.messages.remove(rest.screened);
+                    self.commit(rest, move |tx| {
+                        screening::refuse(tx, member, &route, Subject::Message, &categories)
+                    })
+                    .await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn ask(
+        &mut self,
+        Briefing { member, system, thread }: Briefing,
+        listing: &Listing<'_>,
+    ) -> Result<Answer, Fault> {
+        let asked = self.batch.messages.join("\n\n");
+        let mut progress = std::mem::take(&mut self.batch.progress);
+        let audience = Some(listing).filter(|_| !self.settings.safety.replies);
+        let host =
+            host::TurnHost { connector: self.connector, job: self.job.id, batch: &self.batch, audience };
+        let errand = Errand {
+            settings: &self.settings,
+            member: member.id,
+            uid: &member.uid,
+            host: &host,
+            meter: &self.meter,
+        };
+        let mut result = self
+            .connector
+            .engine
+            .answer(errand, Turn { system: &system, asked: &asked, thread }, &mut progress)
+            .await;
+        if let Err(fault @ Fault::Looped) = result {
+            tracing::warn!("{fault}");
+            result = Ok(Answer {
+                exchange: progress.conclude(&asked, say("turn_looped", ())?),
+                compaction: None,
+                remote: None,
+            });
+        }
+        self.batch.progress = progress;
+        result
+    }
+
+    /// Changes the batch, in memory only once it has changed on disk together with `change`.
+    async fn commit(
+        &mut self,
+        batch: Batch,
+        change: impl FnOnce(&Tx<'_>) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let job = self.job.id;
+        self.batch = self
+            .connector
+            .store
+            .write(move |tx| change(tx).and_then(|()| batch.save(tx, job)).map(|()| batch))
+            .await?;
+        Ok(())
+    }
+
+    fn reply(&self, answer: Answer, verdict: Verdict) -> Outcome {
+        let (settings, member, route, usage) =
+            (self.settings.clone(), self.batch.member, self.batch.route.clone(), self.meter.total());
+        tracing::info!(
+            messages = self.batch.messages.len(),
+            prompt_tokens = usage.prompt_tokens,
+            completion_tokens = usage.completion_tokens,
+            ms = clock::now() - self.began,
+            "answered"
+        );
+        Next::Done.with(move |tx| {
+            let mut answer = answer.clone();
+            if let Verdict::Blocked(categories) = &verdict {
+                answer.exchange.answer = screening::refusal(tx, member, Subject::Reply, categories)?;
+                answer.exchange.echo.clear();
+            }
+            answer.remember(tx, member)?;
+            route.message(answer.exchange.answer).send(tx)?;
+            limits::record_usage(tx, member, usage)?;
+            summarizer::after_turn(tx, &settings, member)?;
+            answer.compaction.map_or(Ok(()), |plan| compactor::enqueue(tx, member, plan))
+        })
+    }
+
+    fn refuse(&self, spent: Spent) -> Outcome {
+        let (member, route) = (self.batch.member, self.batch.route.clone());
+        let (wording, setting) = match spent {
+            Spent::Member => ("limit_member_tokens", "limits.member_tokens_per_day"),
+            Spent::Community => ("limit_tokens", "limits.tokens_per_day"),
+        };
+        Next::Done.with(move |tx| {
+            if limits::should_tell(tx, member)? {
+                tracing::warn!(member, "not answering until midnight UTC: {setting} is used up");
+                route.message(say(wording, ())?).send(tx)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Keeps a failed attempt's progress, tells the member once of a lasting delay, and in the end gives up.
+    fn set_back(self, fault: &Fault) -> Outcome {
+        let Self { job, mut batch, .. } = self;
+        let is_the_screeners = matches!(fault, Fault::Local(error) if error.is::<Outage>());
+        // A job that the operator has put back starts with a clean slate.
+        let earlier = batch.trouble.filter(|_| job.failures > 0);
+        let since = earlier
+            .filter(|earlier| earlier.is_the_screeners == is_the_screeners)
+            .map_or(self.began, |earlier| earlier.since);
+        let mut is_told = earlier.is_some_and(|earlier| earlier.is_told);
+        let patience =
+            if is_the_screeners { screening::patience(&self.settings) } else { OUTLAST_MODEL_OUTAGE_FOR };
+
+        let (next, wording) = match after_fault(fault, job) {
+            _ if matches!(fault, Fault::TooLong) => {
+                tracing::warn!(member = batch.member, "{fault}");
+                (Next::Done, Some("turn_too_long"))
+            }
+            Next::Retry { reason, .. } if clock::now() - since > patience => (Next::Fail(reason), None),
+            Next::Retry { reason, after }
+                if !is_told && clock::after(after.unwrap_or_default()) - since > TELL_OF_DELAY_AFTER =>
+            {
+                is_told = true;
+                (Next::Retry { reason, after }, Some("turn_delayed"))
+            }
+            next => (next, None),
+        };
+        batch.trouble = Some(Trouble { since, is_told, is_the_screeners });
+        let (id, usage) = (job.id, self.meter.total());
+        next.with(move |tx| {
+            limits::record_usage(tx, batch.member, usage)?;
+            if let Some(wording) = wording {
+                batch.route.message(say(wording, ())?).send(tx)?;
+            }
+            if !batch.progress.has_run() {
+                callers::close_runs(tx, id)?;
+            }
+            batch.save(tx, id)
+        })
+    }
+}

@@ -1,0 +1,211 @@
+//! harnessd as the engine, through its public HTTP API: what each run is asked, and seeing it through once.
+
+mod api;
+mod follow;
+mod transcript;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::history::{self, Remote};
+use super::{Answer, Engine, Errand, Fault, Progress, Task, Turn, within};
+use crate::clock::{self, MINUTE, Millis};
+use crate::{assets, text};
+
+pub use api::Api;
+use api::Refusal;
+use follow::{Ending, Follower};
+
+/// An empty `allowed_tools` grants every tool, a shell among them. A made-up name grants none.
+const NO_TOOLS: &str = "no_tools";
+const CONTEXT_TOOLS: [&str; 2] = ["compact_history", "context_status"];
+
+/// A run that has been asked for. Without an id, it is unknown whether harnessd took it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Started {
+    conversation: String,
+    at: Millis,
+    id: Option<String>,
+}
+
+struct Order<'a> {
+    conversation: String,
+    remote: &'a Remote,
+    system: &'a str,
+    prompt: &'a str,
+}
+
+struct Completed {
+    id: String,
+    conversation: String,
+    output: String,
+    last_prompt_tokens: u32,
+}
+
+impl Engine {
+    pub(super) async fn answer_remotely(
+        &self,
+        api: Api<'_>,
+        errand: Errand<'_>,
+        turn: Turn<'_>,
+        progress: &mut Progress,
+        deadline: Instant,
+    ) -> Result<Answer, Fault> {
+        let remote = &turn.thread.remote;
+        // harnessd shortens a history only when the model asks it to.
+        let is_crowded = remote.tokens > errand.settings.model.context_tokens.get();
+        let system = if is_crowded {
+            format!("{}\n{}", assets::prompt("crowded", ())?, turn.system)
+        } else {
+            turn.system.into()
+        };
+        let conversation = remote.conversation.as_deref().unwrap_or(errand.uid).into();
+        match self
+            .run(
+                api,
+                errand,
+                Order { conversation, remote, system: &system, prompt: turn.asked },
+                progress,
+                deadline,
+            )
+            .await
+        {
+            Ok(run) => Ok(Answer {
+                exchange: progress.conclude(turn.asked, run.output),
+                compaction: None,
+                remote: Some(Remote {
+                    last_run: Some(run.id),
+                    tokens: run.last_prompt_tokens,
+                    ..remote.clone()
+                }),
+            }),
+            // Either would otherwise fail every later turn as well. The summary and insights carry over.
+            Err(fault @ (Fault::TooLong | Fault::NotOurs))
+                if !turn.thread.exchanges.is_empty() || remote.tenant.is_some() =>
+            {
+                let member = errand.member;
+                self.store.write(move |tx| history::restart(tx, member)).await?;
+                Err(Fault::Garbled(format!("{fault}; starting a new conversation")))
+            }
+            Err(fault) => Err(fault),
+        }
+    }
+
+    /// Each summary has a conversation of its own, so none is sent the transcripts of the earlier ones.
+    pub(super) async fn summarize_remotely(
+        &self,
+        api: Api<'_>,
+        errand: Errand<'_>,
+        task: Task<'_>,
+        progress: &mut Progress,
+        deadline: Instant,
+    ) -> Result<String, Fault> {
+        let conversation = format!("summary-{}-{}", errand.uid, &text::random_token()[..12]);
+        let order =
+            Order { conversation, remote: &Remote::default(), system: task.instructions, prompt: task.input };
+        let run = self.run(api, errand, order, progress, deadline).await?;
+        api.delete_conversation(&run.conversation).await;
+        Ok(run.output)
+    }
+
+    /// Sees one run to its end. While it may still be going, it stays in `progress`.
+    async fn run(
+        &self,
+        api: Api<'_>,
+        errand: Errand<'_>,
+        order: Order<'_>,
+        progress: &mut Progress,
+        deadline: Instant,
+    ) -> Result<Completed, Fault> {
+        let _slot =
+            within(deadline, async { Ok(self.slots.acquire().await.map_err(anyhow::Error::new)?) }).await?;
+        let (id, conversation) = attach(api, errand, &order, progress).await?;
+
+        let mut follower = Follower::new(api, &id, errand.host);
+        let ending = match within(deadline, follower.follow()).await {
+            Ok(Ending::WantsInput) => follower.cancel().await.unwrap_or(Ending::WantsInput),
+            Err(Fault::TimedOut) => follower.cancel().await.unwrap_or(Ending::TimedOut),
+            other => other?,
+        };
+        progress.run = None;
+        let (usage, last_prompt_tokens) = follower.usage(order.system.len() + order.prompt.len(), &ending);
+        errand.meter.add(usage);
+        let output = ending.into_output(&errand.settings.model)?;
+        Ok(Completed { id, conversation, output, last_prompt_tokens })
+    }
+}
+
+/// The id and conversation of the run that does this work, starting it only if there is none.
+async fn attach(
+    api: Api<'_>,
+    errand: Errand<'_>,
+    order: &Order<'_>,
+    progress: &mut Progress,
+) -> Result<(String, String), Fault> {
+    let found = match progress.run.clone() {
+        Some(Started { id: Some(id), conversation, .. }) => return Ok((id, conversation)),
+        // Starting a run is not idempotent, so look for the one whose answer we never got.
+        Some(Started { conversation, at, .. }) => {
+            let is_ours = |run: &api::Listed| {
+                run.prompt == order.prompt.trim()
+                    && Some(&run.id) != order.remote.last_run.as_ref()
+                    && run.created_at > at - MINUTE
+            };
+            api.newest_run(&conversation).await?.filter(is_ours).map(|run| (run.id, conversation))
+        }
+        None => None,
+    };
+    let (id, conversation) = match found {
+        Some(found) => found,
+        None => (start(api, errand, order, progress).await?, order.conversation.clone()),
+    };
+    progress.run =
+        Some(Started { conversation: conversation.clone(), at: clock::now(), id: Some(id.clone()) });
+    errand.host.checkpoint(progress).await?;
+    Ok((id, conversation))
+}
+
+async fn start(
+    api: Api<'_>,
+    errand: Errand<'_>,
+    order: &Order<'_>,
+    progress: &mut Progress,
+) -> Result<String, Fault> {
+    progress.run = Some(Started { conversation: order.conversation.clone(), at: clock::now(), id: None });
+    let tools_url = errand.host.lend_tools(progress).await?;
+    api.start_run(&request(errand, order, tools_url)).await.map_err(|Refusal { fault, may_have_started }| {
+        if !may_have_started {
+            progress.run = None;
+        }
+        fault
+    })
+}
+
+fn request(errand: Errand<'_>, order: &Order<'_>, tools_url: Option<String>) -> Value {
+    let settings = errand.settings;
+    let mut request = json!({
+        "prompt": order.prompt.trim(),
+        "conversation_id": order.conversation,
+        "system_prompt": order.system,
+        "max_steps": settings.model.max_steps,
+        "permissions": { "sandbox": "workspace", "approval": "none" },
+        "allowed_tools": [NO_TOOLS],
+        "denied_tools": ["AskUserQuestion"],
+    });
+    if let Some(url) = tools_url {
+        // Runs that share a server name get each other's tools, so each member has a name that no one can guess.
+        let server = format!("social_{}", &errand.uid[..20]);
+        let social = errand.host.tools().iter().map(|tool| format!("mcp_{server}_{}", tool.name));
+        request["allowed_tools"] = CONTEXT_TOOLS.into_iter().map(String::from).chain(social).collect();
+        request["mcp_servers"] = json!([{ "name": server, "url": url }]);
+    }
+    if let Some(model) = &settings.model.name {
+        request["model"] = model.as_str().into();
+    }
+    // A key has a tenant of its own, and harnessd refuses any other.
+    if settings.harness.key.is_none() {
+        request["tenant_id"] = order.remote.tenant.as_deref().unwrap_or(errand.uid).into();
+    }
+    request
+}

@@ -1,0 +1,76 @@
+//! The operator's record of what was blocked: whose, of what kind and why, but never the text.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::Categories;
+use crate::clock::{self, DAY, Millis};
+use crate::store::{Db, Json, Tx};
+
+const KEPT_FOR: Millis = 90 * DAY;
+const KEPT_MOST: i64 = 100_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Message,
+    Reply,
+    Relay,
+    Card,
+    Summary,
+    Name,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Event {
+    pub at: Millis,
+    pub handle: String,
+    pub subject: String,
+    pub categories: Categories,
+}
+
+impl Subject {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Message => "message",
+            Self::Reply => "reply",
+            Self::Relay => "relay",
+            Self::Card => "card",
+            Self::Summary => "summary",
+            Self::Name => "name",
+        }
+    }
+}
+
+pub fn record(tx: &Tx<'_>, member: i64, subject: Subject, categories: &Categories) -> Result<()> {
+    tracing::warn!(member, categories = categories.0.join(","), "the screener blocked a {}", subject.name());
+    tx.run(
+        "INSERT INTO safety_events (member_id, subject, categories, created_at) VALUES (?, ?, ?, ?)",
+        (member, subject.name(), Json(categories), clock::now()),
+    )?;
+    Ok(())
+}
+
+/// Newest first.
+pub fn recent(db: &Db, limit: u32) -> Result<Vec<Event>> {
+    db.all(
+        "SELECT created_at, handle, subject, categories FROM safety_events
+         JOIN identities ON identities.id = member_id ORDER BY safety_events.id DESC LIMIT ?",
+        [limit],
+        |row| {
+            Ok(Event {
+                at: row.get(0)?,
+                handle: row.get(1)?,
+                subject: row.get(2)?,
+                categories: row.get::<_, Json<_>>(3)?.0,
+            })
+        },
+    )
+}
+
+pub fn prune(tx: &Tx<'_>) -> Result<()> {
+    tx.run(
+        "DELETE FROM safety_events WHERE created_at < ? OR id <= (SELECT max(id) FROM safety_events) - ?",
+        [clock::now() - KEPT_FOR, KEPT_MOST],
+    )?;
+    Ok(())
+}
