@@ -71,7 +71,8 @@ CREATE TABLE memories (
     summarized_turns INTEGER NOT NULL DEFAULT 0,
     offered          TEXT, -- the profile last offered as a card
     offered_at       INTEGER NOT NULL DEFAULT 0,
-    hidden           INTEGER NOT NULL DEFAULT 0
+    hidden           INTEGER NOT NULL DEFAULT 0,
+    hidden_card      TEXT  -- their own words, while they are hidden
 ) STRICT;
 
 -- Private to its member.
@@ -135,28 +136,17 @@ CREATE TRIGGER member_removed AFTER DELETE ON members BEGIN
     UPDATE totals SET members = members - 1;
 END;
 
--- matching
-
 CREATE VIRTUAL TABLE card_index USING fts5 (
     name, summary, interests, looking_for,
     tokenize = 'porter unicode61 remove_diacritics 2'
 );
 
 CREATE TRIGGER card_added AFTER INSERT ON cards BEGIN
-    INSERT INTO card_index (rowid, name, summary, interests, looking_for)
-    SELECT id, name, new.summary, new.interests, new.looking_for FROM members WHERE id = new.member_id;
     UPDATE totals SET cards = cards + 1;
-END;
-CREATE TRIGGER card_changed AFTER UPDATE ON cards BEGIN
-    UPDATE card_index SET summary = new.summary, interests = new.interests, looking_for = new.looking_for
-    WHERE rowid = new.member_id;
 END;
 CREATE TRIGGER card_removed AFTER DELETE ON cards BEGIN
     DELETE FROM card_index WHERE rowid = old.member_id;
     UPDATE totals SET cards = cards - 1;
-END;
-CREATE TRIGGER member_renamed AFTER UPDATE OF name ON members BEGIN
-    UPDATE card_index SET name = new.name WHERE rowid = new.id;
 END;
 
 -- messaging
@@ -181,6 +171,7 @@ CREATE TABLE posts (
     created_at      INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX posts_by_conversation ON posts (conversation_id);
+CREATE INDEX posts_by_author ON posts (author_id, created_at);
 
 CREATE TRIGGER post_added AFTER INSERT ON posts BEGIN
     UPDATE totals SET posts = posts + 1;
@@ -193,6 +184,7 @@ CREATE TABLE inbox (
     delivered_at INTEGER
 ) STRICT;
 CREATE INDEX inbox_by_recipient ON inbox (recipient_id, delivered_at);
+CREATE INDEX inbox_by_post ON inbox (post_id);
 
 -- engine
 

@@ -2,7 +2,11 @@
 
 use std::path::PathBuf;
 
+use clap::{Arg, ArgAction, ArgMatches, Command};
+
 use crate::config::{Entry, Flags};
+
+const SET: &str = "set";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Settings")]
@@ -31,13 +35,20 @@ pub struct SettingFlags {
     /// text or json
     #[arg(long, global = true, value_name = "FORMAT")]
     log_format: Option<String>,
-    /// Any setting, as in --set community.consent=auto
-    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = key_and_value)]
-    set: Vec<(String, String)>,
+}
+
+/// Adds `--set` to a command and all below it. As a global flag, those given after a
+/// subcommand would silently replace those given before it.
+pub fn with_set(command: Command) -> Command {
+    let set =
+        Arg::new(SET).long(SET).value_name("KEY=VALUE").value_parser(key_and_value).action(ArgAction::Append);
+    command
+        .arg(set.help("Any setting, as in --set community.consent=auto").help_heading("Settings"))
+        .mut_subcommands(with_set)
 }
 
 impl SettingFlags {
-    pub fn into_flags(self) -> Flags {
+    pub fn into_flags(self, matches: &ArgMatches) -> Flags {
         let named = [
             ("data_dir", "--data-dir", self.data_dir),
             ("listen", "--listen", self.listen),
@@ -50,8 +61,12 @@ impl SettingFlags {
         let named = named.into_iter().filter_map(|(key, flag, value)| {
             Some(Entry { key: key.into(), value: value?, source: flag.into() })
         });
-        let set =
-            self.set.into_iter().map(|(key, value)| Entry { source: format!("--set {key}"), key, value });
+        let levels = std::iter::successors(Some(matches), |level| level.subcommand().map(|(_, below)| below));
+        let set = levels
+            .filter_map(|level| level.get_many::<(String, String)>(SET))
+            .flatten()
+            .cloned()
+            .map(|(key, value)| Entry { source: format!("--set {key}"), key, value });
         Flags { file: self.config, entries: set.chain(named).collect() }
     }
 }

@@ -11,7 +11,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::config::{Config, Loaded};
 use crate::server;
@@ -46,7 +46,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    match run(&flags::with_set(Cli::command()).get_matches()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -55,8 +55,9 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(cli: Cli) -> Result<()> {
-    let flags = cli.settings.into_flags();
+fn run(matches: &ArgMatches) -> Result<()> {
+    let cli = Cli::from_arg_matches(matches)?;
+    let flags = cli.settings.into_flags(matches);
     let loaded = Loaded::read(&flags)?;
     logging::start(&loaded.settings.log);
     if matches!(cli.command, Command::Serve | Command::Config { .. }) {

@@ -1,19 +1,21 @@
 //! Cards: the only thing about a member that others can read.
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::directory::{self, Person};
-use super::{MemberId, Profile, consent, memory};
+use super::{MemberId, Profile, consent, memory, terms};
 use crate::clock::{self, Millis};
 use crate::store::{Db, Json, Tx};
 
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Card {
     pub profile: Profile,
     pub author: Author,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Author {
     Member,
     Model,
@@ -58,14 +60,30 @@ pub fn publish_as_of(
         (member, &profile.summary, Json(&profile.interests), &profile.looking_for, author == Author::Member, at),
     )?;
     consent::withdraw_card_offers(tx, member)?;
-    memory::set_hidden(tx, member, false)
+    memory::set_hidden(tx, member, false, None)?;
+    index(tx, member)
 }
 
-/// Takes the card down, and stops offers of a new one until the member asks.
+/// Takes the card down, and stops offers of a new one until the member asks. Their own words are kept for then.
 pub fn hide(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    let own = get(tx, member)?.filter(|card| card.author == Author::Member).map(|card| card.profile);
+    let kept = own.or(memory::get(tx, member)?.hidden_card);
     tx.run("DELETE FROM cards WHERE member_id = ?", [member])?;
     consent::withdraw_card_offers(tx, member)?;
-    memory::set_hidden(tx, member, true)
+    memory::set_hidden(tx, member, true, kept.as_ref())
+}
+
+/// Brings the search index in step with the member's card and name.
+pub(super) fn index(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    let Person { name, card: Some(card), .. } = directory::person(tx, member)? else { return Ok(()) };
+    let [name, summary, interests, looking_for] =
+        [name, card.summary, card.interests.join(", "), card.looking_for]
+            .map(|text| terms::searchable(&text));
+    tx.run(
+        "INSERT OR REPLACE INTO card_index (rowid, name, summary, interests, looking_for) VALUES (?, ?, ?, ?, ?)",
+        (member, name, summary, interests, looking_for),
+    )?;
+    Ok(())
 }
 
 /// The activity feed. It is read from the cards, so it cannot show or outlive anything private.

@@ -6,8 +6,9 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::MemberId;
+use super::cards::Card;
 use super::outbox::Choice;
-use super::{MemberId, Profile};
 use crate::clock::{self, DAY, Millis};
 use crate::store::{Db, Json, Tx};
 use crate::text;
@@ -17,10 +18,10 @@ const KEPT_PER_KIND: u32 = 50;
 const YES: &str = "yes:";
 const NO: &str = "no:";
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
-    Card(Profile),
+    Card(Card),
     Relay { to: MemberId, text: String },
 }
 
@@ -80,6 +81,12 @@ fn find(db: &Db, member: MemberId, token: &str) -> Result<Option<Option<Json<Sub
         "SELECT subject FROM proposals WHERE token = ? AND member_id = ? AND created_at > ?",
         (token, member, clock::now() - OPEN_FOR),
     )
+}
+
+pub fn open_relays(db: &Db, member: MemberId) -> Result<u32> {
+    Ok(db
+        .value("SELECT count(subject) FROM proposals WHERE member_id = ? AND kind = 'relay'", [member])?
+        .unwrap_or(0))
 }
 
 /// So that an old button cannot put old text over a newer card.

@@ -33,10 +33,18 @@ pub struct Totals {
     pub messages_carried: i64,
 }
 
+impl Person {
+    /// Whether `typed` is their handle or their whole name, and so more than a guess. An `@name` is
+    /// a guess: it is most likely someone's Telegram username, which names no one here.
+    pub fn is_named_exactly(&self, typed: &str) -> bool {
+        let key = typed_key(typed);
+        key == self.handle || (!typed.trim().starts_with('@') && key == name_keys(&self.name).0)
+    }
+}
+
 /// Looks for a handle, then for a whole or first name, ignoring case and accents.
 pub fn look_up(db: &Db, typed: &str) -> Result<Lookup> {
-    let (key, _) = name_keys(typed.trim().trim_end_matches([',', ':']));
-    let key = key.trim_start_matches("agent:").trim_start_matches('@');
+    let key = &typed_key(typed);
     let by_handle =
         db.value("SELECT id FROM handles JOIN members ON id = identity_id WHERE handle = ?", [key])?;
     let ids: Vec<MemberId> = match by_handle {
@@ -79,4 +87,9 @@ pub fn totals(db: &Db) -> Result<Option<Totals>> {
 pub(super) fn name_keys(name: &str) -> (String, String) {
     let fold = |text: &str| text::one_line(&deunicode::deunicode(text).to_lowercase(), 200);
     (fold(name), fold(name.split_whitespace().next().unwrap_or_default()))
+}
+
+fn typed_key(typed: &str) -> String {
+    let (key, _) = name_keys(typed.trim().trim_end_matches([',', ':']));
+    key.trim_start_matches("agent:").trim_start_matches('@').into()
 }

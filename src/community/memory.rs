@@ -19,10 +19,12 @@ pub struct Memory {
     pub offered_at: Millis,
     /// The member took their card down.
     pub hidden: bool,
+    /// The card that they had typed, while it is down.
+    pub hidden_card: Option<Profile>,
 }
 
 pub fn get(db: &Db, member: MemberId) -> Result<Memory> {
-    db.one("SELECT profile, turns, summarized_turns, offered, offered_at, hidden FROM memories WHERE member_id = ?", [member], |row| {
+    db.one("SELECT profile, turns, summarized_turns, offered, offered_at, hidden, hidden_card FROM memories WHERE member_id = ?", [member], |row| {
         let profile = |column: usize| row.get::<_, Option<Json<Profile>>>(column).map(|stored| stored.map(|json| json.0));
         Ok(Memory {
             profile: profile(0)?,
@@ -30,7 +32,7 @@ pub fn get(db: &Db, member: MemberId) -> Result<Memory> {
             summarized_turns: row.get(2)?,
             offered: profile(3)?,
             offered_at: row.get(4)?,
-            hidden: row.get(5)?,
+            hidden: row.get(5)?, hidden_card: profile(6)?,
         })
     })?
     .with_context(|| format!("there is no member {member}"))
@@ -59,8 +61,11 @@ pub fn note_offer(tx: &Tx<'_>, member: MemberId, profile: &Profile) -> Result<()
     Ok(())
 }
 
-pub(super) fn set_hidden(tx: &Tx<'_>, member: MemberId, hidden: bool) -> Result<()> {
-    tx.run("UPDATE memories SET hidden = ? WHERE member_id = ?", (hidden, member))?;
+pub(super) fn set_hidden(tx: &Tx<'_>, member: MemberId, hidden: bool, card: Option<&Profile>) -> Result<()> {
+    tx.run(
+        "UPDATE memories SET hidden = ?, hidden_card = ? WHERE member_id = ?",
+        (hidden, card.map(Json), member),
+    )?;
     Ok(())
 }
 

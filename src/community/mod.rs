@@ -9,6 +9,7 @@ pub mod memory;
 pub mod offers;
 pub mod outbox;
 mod profile;
+pub mod terms;
 pub mod tokens;
 
 pub use profile::Profile;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::cards::{self, Author};
+use super::cards::{self, Author, Card};
 use super::consent::{self, Subject};
 use super::directory::{self, Person};
 use super::outbox::{Outgoing, Route};
@@ -26,18 +26,18 @@ pub fn consider(tx: &Tx<'_>, member: MemberId, profile: &Profile, consent: Conse
     if memory.offered.as_ref() == Some(profile) || clock::now() - memory.offered_at < DAY {
         return Ok(());
     }
-    members::home(tx, member)?.map_or(Ok(()), |home| offer(tx, member, &home, profile))
+    members::home(tx, member)?.map_or(Ok(()), |home| offer(tx, member, &home, profile, Author::Model))
 }
 
 /// Shows `profile` exactly as others would see it, with Publish and Not now.
-pub fn offer(tx: &Tx<'_>, member: MemberId, route: &Route, profile: &Profile) -> Result<()> {
+pub fn offer(tx: &Tx<'_>, member: MemberId, route: &Route, profile: &Profile, author: Author) -> Result<()> {
     let person = directory::person(tx, member)?;
     let is_update = person.card.is_some();
     let card = say("card", Person { card: Some(profile.clone()), ..person })?;
     let choices = consent::propose(
         tx,
         member,
-        &Subject::Card(profile.clone()),
+        &Subject::Card(Card { profile: profile.clone(), author }),
         say("button_publish", ())?,
         say("button_not_now", ())?,
     )?;

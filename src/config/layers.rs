@@ -7,7 +7,7 @@ use figment::Figment;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::settings::{ALIASES, Settings};
+use super::settings::{ALIASES, Settings, from_home};
 use super::sources::{self, Entry, Variables};
 
 const FILE_NAME: &str = "appliance.toml";
@@ -83,6 +83,10 @@ impl Loaded {
                  To bring a socialagent database over, run `appliance import socialagent`.",
             ),
             (
+                self.settings.public_url.as_ref().is_some_and(|url| url.url().scheme() == "http"),
+                "public_url is not HTTPS, which only a self-hosted Bot API server accepts for a webhook.",
+            ),
+            (
                 is_remote && mcp.listen.0.ip().is_loopback(),
                 "mcp.url is not on this machine's loopback, but mcp.listen is. \
                  Unless a proxy joins the two, set mcp.listen to :8082, or harnessd's runs will have no tools.",
@@ -122,7 +126,7 @@ fn file_entries(flags: &Flags, above: &[Entry]) -> Result<Vec<Entry>> {
     let data_dir = above
         .iter()
         .rfind(|entry| entry.key == "data_dir")
-        .map_or_else(|| Settings::default().data_dir, |entry| entry.value.trim().into());
+        .map_or_else(|| Settings::default().data_dir, |entry| from_home(Path::new(entry.value.trim())));
     Ok(sources::file_entries(&data_dir.join(FILE_NAME))?.unwrap_or_default())
 }
 

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 use std::num::{NonZeroU16, NonZeroU32};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
@@ -176,6 +176,7 @@ impl Mcp {
 impl Settings {
     /// Fills in the defaults that depend on other settings.
     pub(super) fn derive_defaults(&mut self) {
+        self.data_dir = from_home(&self.data_dir);
         let reachable = self.telegram.webhook_secret.is_some() || self.public_url.is_some();
         self.telegram.mode.get_or_insert(if reachable {
             TelegramMode::Webhook
@@ -261,4 +262,12 @@ impl Settings {
 fn platform_data_dir() -> PathBuf {
     etcetera::base_strategy::choose_native_strategy()
         .map_or_else(|_| "data".into(), |dirs| dirs.data_dir().join("appliance"))
+}
+
+/// Expands `~/`, which no shell has done for a path in a file.
+pub(super) fn from_home(path: &Path) -> PathBuf {
+    path.strip_prefix("~")
+        .ok()
+        .and_then(|rest| Some(etcetera::home_dir().ok()?.join(rest)))
+        .unwrap_or_else(|| path.into())
 }

@@ -11,6 +11,8 @@ use figment::{Metadata, Profile, Provider};
 use super::settings::ALIASES;
 
 const PREFIX: &str = "APPLIANCE_";
+/// Stands in for `$` while `.env` is parsed.
+const DOLLAR: &str = "\u{f8ff}";
 const FILE_LIMIT: u64 = 1 << 20;
 
 /// One value for one key. `source` names the exact variable, file or flag.
@@ -47,10 +49,17 @@ impl Variables {
 
     /// `.env` in the working folder, if there is one.
     pub fn from_dotenv() -> Result<Self> {
-        let text = read(Path::new(".env"))?.unwrap_or_default();
+        let path = Path::new(".env");
+        // Python's virtual environments often have this name.
+        let text = if path.is_dir() { String::new() } else { read(path)?.unwrap_or_default() };
+        // Only `${NAME}` is expanded. The library would also turn "$20 a month" into " a month".
+        let text = text
+            .replace('$', DOLLAR)
+            .replace(&format!("{DOLLAR}{{"), "${")
+            .replace(&format!("\\{DOLLAR}"), "\\$");
         let pairs = dotenvy::from_read_iter(text.as_bytes())
             .map(|line| match line {
-                Ok((name, value)) => Ok((name.to_uppercase(), value)),
+                Ok((name, value)) => Ok((name.to_uppercase(), value.replace(DOLLAR, "$"))),
                 // The library's message quotes the line, which may hold a secret.
                 Err(dotenvy::Error::LineParse(line, _)) => {
                     let start = line.lines().next().unwrap_or_default().trim();
@@ -112,7 +121,7 @@ pub fn file_entries(path: &Path) -> Result<Option<Vec<Entry>>> {
             format!("{key} in {}: expected text, a number, true or false", path.display())
         })?;
         // So that the same file finds the same data from any working folder.
-        if key == "data_dir" && !value.is_empty() {
+        if key == "data_dir" && !value.is_empty() && !value.starts_with("~/") {
             value = path.with_file_name("").join(value).to_string_lossy().into();
         }
         entries.push(Entry { key, value, source: path.display().to_string() });

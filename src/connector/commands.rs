@@ -7,6 +7,7 @@ use serde_json::json;
 use super::Connector;
 use super::sharing::{self, Shared};
 use crate::assets::say;
+use crate::community::cards::Author;
 use crate::community::outbox::Route;
 use crate::community::{MemberId, Profile, cards, directory, members, memory, offers, tokens};
 use crate::config::{Consent, WebUrl};
@@ -14,6 +15,7 @@ use crate::engine::Engine;
 use crate::jobs::{Next, Outcome};
 use crate::matching;
 use crate::messaging::inbox;
+use crate::messaging::relay::Relay;
 use crate::store::{Db, Tx};
 
 const COMMANDS: &[(&str, &str)] = &[
@@ -94,7 +96,7 @@ pub async fn run(
             Some((recipient, text)) => {
                 return Ok(share(
                     route,
-                    Shared::Relay { recipient: recipient.into(), text: text.into(), is_approved: true },
+                    Shared::Relay(Relay { recipient: recipient.into(), text: text.into(), is_typed: true }),
                 ));
             }
             None => say("send_usage", ())?,
@@ -118,17 +120,21 @@ fn find(db: &Db, member: MemberId, query: &str) -> Result<String> {
     say("find_results", json!({ "cards": cards, "first": people.first().map(|person| &person.handle) }))
 }
 
-/// Shows the card, and offers the private summary if it says something else.
+/// Shows the card, and offers the one that they hid, or else a private summary that says something new.
 fn show_card(tx: &Tx<'_>, member: MemberId, route: &Route) -> Result<()> {
     let person = directory::person(tx, member)?;
-    let unpublished =
-        memory::get(tx, member)?.profile.filter(|profile| Some(profile) != person.card.as_ref());
+    let known = memory::get(tx, member)?;
+    let summary = known
+        .profile
+        .filter(|profile| Some(profile) != person.card.as_ref())
+        .map(|profile| (profile, Author::Model));
+    let unpublished = known.hidden_card.map(|profile| (profile, Author::Member)).or(summary);
     if person.card.is_some() {
         route.message(say("card_shown", json!({ "card": say("card", &person)? }))?).send(tx)?;
     } else if unpublished.is_none() {
         route.message(say("card_missing", &person)?).send(tx)?;
     }
-    unpublished.map_or(Ok(()), |profile| offers::offer(tx, member, route, &profile))
+    unpublished.map_or(Ok(()), |(profile, author)| offers::offer(tx, member, route, &profile, author))
 }
 
 fn token(tx: &Tx<'_>, member: MemberId, arguments: &str, url: &WebUrl) -> Result<String> {

@@ -38,7 +38,7 @@ impl Handler for Compactor {
         let compacted = self.0.engine.compact(&settings, member, job.payload()?, &meter).await;
         let usage = meter.total();
         Ok(compacted
-            .map_or_else(|fault| after_fault(&fault, job), |_| Next::Done)
+            .map_or_else(|fault| after_fault(&fault, job.failures), |_| Next::Done)
             .with(move |tx| limits::record_usage(tx, member, usage)))
     }
 }

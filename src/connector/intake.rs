@@ -1,7 +1,7 @@
 //! Takes in what a member sent, inside the transaction in which their channel accepts it.
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::limits::{self, Pace};
 use super::requests::{self, Action};
@@ -63,17 +63,13 @@ pub fn accept(tx: &Tx<'_>, settings: &Settings, inbound: Inbound) -> Result<()> 
         Input::Text { text, may_continue } => {
             match limits::count_message(tx, &settings.limits, member, sent_at)? {
                 Pace::Within => return turn::enqueue(tx, member, route, tokens::scrub(&text), may_continue),
-                Pace::JustOver => Action::Say(say("limit_messages", ())?),
+                Pace::JustOver => {
+                    Action::Say(say("limit_messages", json!({ "first": crate::text::one_line(&text, 40) }))?)
+                }
                 Pace::Over => return Ok(()),
             }
         }
-        Input::Command { name, arguments } => {
-            // It takes effect in order with the member's messages, though its reply does not wait for them.
-            if name == "new" {
-                turn::enqueue_restart(tx, member)?;
-            }
-            Action::Command { name, arguments }
-        }
+        Input::Command { name, arguments } => Action::Command { name, arguments },
         Input::Tap { choice, receipt } => Action::Tap { choice, receipt },
         Input::Unreadable => Action::Say(say("unreadable", ())?),
     };

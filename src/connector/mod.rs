@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use crate::config::{Config, WebUrl};
 use crate::engine::{Engine, Fault};
-use crate::jobs::{Handler, Job, Next};
+use crate::jobs::{Handler, Next};
 use crate::safety::Screener;
 use crate::store::Store;
 
@@ -30,7 +30,7 @@ pub use intake::{Inbound, Input, accept, set_reachable};
 pub use limits::prune_usage;
 
 /// An unusable answer may be bad luck, but the same again is paid for again.
-const GARBLED_ATTEMPTS: u32 = 3;
+const UNUSABLE_ATTEMPTS: u32 = 3;
 
 pub struct Connector {
     pub store: Store,
@@ -59,12 +59,12 @@ impl Connector {
     }
 }
 
-/// What the queue should do with a job whose model call failed.
-fn after_fault(fault: &Fault, job: &Job) -> Next {
+/// What the queue should do with a job whose model call failed, after `unusable` such answers before.
+fn after_fault(fault: &Fault, unusable: u32) -> Next {
     match fault {
         Fault::Local(error) => Next::after_error(error),
         Fault::Outage { retry_after, .. } => Next::Retry { reason: fault.to_string(), after: *retry_after },
-        Fault::Garbled(_) if job.failures + 1 < GARBLED_ATTEMPTS => Next::retry(fault.to_string()),
+        _ if fault.is_unusable_answer() && unusable + 1 < UNUSABLE_ATTEMPTS => Next::retry(fault.to_string()),
         _ => Next::Fail(fault.to_string()),
     }
 }

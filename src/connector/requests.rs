@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Connector, commands, taps};
+use super::{Connector, commands, taps, turn};
 use crate::assets::say;
 use crate::community::MemberId;
 use crate::community::outbox::Route;
@@ -42,6 +42,10 @@ pub fn enqueue(tx: &Tx<'_>, member: MemberId, route: Route, action: Action) -> R
         std::cmp::Ordering::Equal => Action::Say(say("limit_backlog", ())?),
         std::cmp::Ordering::Greater => return Ok(()),
     };
+    // It takes effect in order with the member's messages, though its reply does not wait for them.
+    if matches!(&action, Action::Command { name, .. } if name == "new") {
+        turn::enqueue_restart(tx, member)?;
+    }
     jobs::enqueue(tx, KIND, &key, &Request { member, route, action })
 }
 
@@ -55,12 +59,13 @@ impl Handler for Requests {
 
     async fn run(&self, job: &Job) -> Result<Outcome> {
         let Request { member, route, action } = job.payload()?;
+        let settings = self.0.config.get();
         Ok(match action {
             Action::Command { name, arguments } => {
                 commands::run(&self.0, member, route, &name, arguments).await?
             }
             Action::Tap { choice, receipt } => {
-                Next::Done.with(move |tx| taps::answer(tx, member, &route, &choice, &receipt))
+                Next::Done.with(move |tx| taps::answer(tx, &settings, member, &route, &choice, &receipt))
             }
             Action::Say(markdown) => Next::Done.with(move |tx| route.message(markdown.clone()).send(tx)),
         })

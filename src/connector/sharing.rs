@@ -17,7 +17,7 @@ use crate::community::outbox::Route;
 use crate::community::{MemberId, Profile, directory};
 use crate::config::Settings;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
-use crate::messaging::relay::{self, Approval, Relayed};
+use crate::messaging::relay::{self, Relay, Relayed};
 use crate::safety::events::Subject;
 use crate::safety::{Outage, Verdict};
 use crate::store::Tx;
@@ -31,11 +31,7 @@ pub enum Shared {
     /// The member's own name, which is waiting in their record.
     Name,
     Card(String),
-    Relay {
-        recipient: String,
-        text: String,
-        is_approved: bool,
-    },
+    Relay(Relay),
 }
 
 #[derive(Deserialize, Serialize)]
@@ -55,7 +51,7 @@ pub fn share(
 ) -> Result<()> {
     let key = member.to_string();
     if settings.safety.url.is_none() {
-        apply(tx, member, route, shared)
+        apply(tx, settings, member, route, shared)
     } else if jobs::waiting_in(tx, KIND, &key)? < MOST_WAITING {
         jobs::enqueue(tx, KIND, &key, &Share { member, route: route.clone(), shared: shared.clone() })
     } else {
@@ -63,7 +59,7 @@ pub fn share(
     }
 }
 
-fn apply(tx: &Tx<'_>, member: MemberId, route: &Route, shared: &Shared) -> Result<()> {
+fn apply(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, shared: &Shared) -> Result<()> {
     let reply = match shared {
         Shared::Name => return Ok(()),
         Shared::Card(text) => {
@@ -75,18 +71,10 @@ fn apply(tx: &Tx<'_>, member: MemberId, route: &Route, shared: &Shared) -> Resul
             )?;
             say("card_saved", json!({ "card": say("card", directory::person(tx, member)?)? }))?
         }
-        Shared::Relay { recipient, text, is_approved } => {
-            match relay::send(
-                tx,
-                member,
-                recipient,
-                text,
-                if *is_approved { Approval::Given } else { Approval::AskAt(route) },
-            )? {
-                Relayed::NotSentUntilTheMemberTapsSend { .. } => return Ok(()),
-                result => say("relay_result", result)?,
-            }
-        }
+        Shared::Relay(relay) => match relay::send(tx, settings, member, route, relay)? {
+            Relayed::NotSentUntilTheMemberTapsSend { .. } => return Ok(()),
+            result => say("relay_result", result)?,
+        },
     };
     route.message(reply).send(tx)
 }
@@ -96,7 +84,7 @@ fn tell_unscreened(tx: &Tx<'_>, route: &Route, shared: &Shared) -> Result<()> {
         // It is screened again before anything else of theirs is.
         Shared::Name => Ok(()),
         Shared::Card(_) => route.message(say("unscreened", json!({ "subject": "card" }))?).send(tx),
-        Shared::Relay { .. } => route.message(say("unscreened", json!({ "subject": "relay" }))?).send(tx),
+        Shared::Relay(_) => route.message(say("unscreened", json!({ "subject": "relay" }))?).send(tx),
     }
 }
 
@@ -116,10 +104,12 @@ impl Handler for Sharing {
                 (Subject::Name, self.0.screen_name(&settings, member).await.map(|()| Verdict::Allowed))
             }
             Shared::Card(text) => (Subject::Card, self.0.screen(&settings, member, text).await),
-            Shared::Relay { text, .. } => (Subject::Relay, self.0.screen(&settings, member, text).await),
+            Shared::Relay(Relay { text, .. }) => {
+                (Subject::Relay, self.0.screen(&settings, member, text).await)
+            }
         };
         Ok(match judged {
-            Ok(Verdict::Allowed) => Next::Done.with(move |tx| apply(tx, member, &route, &shared)),
+            Ok(Verdict::Allowed) => Next::Done.with(move |tx| apply(tx, &settings, member, &route, &shared)),
             Ok(Verdict::Blocked(categories)) => {
                 Next::Done.with(move |tx| screening::refuse(tx, member, &route, subject, &categories))
             }

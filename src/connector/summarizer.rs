@@ -71,7 +71,7 @@ impl Handler for Summarizer {
         let verdict = match judged {
             Ok(verdict) => verdict,
             Err(fault) => {
-                return Ok(after_fault(&fault, job).with(move |tx| {
+                return Ok(after_fault(&fault, job.failures).with(move |tx| {
                     limits::record_usage(tx, member, usage).and_then(|()| jobs::save(tx, id, &draft))
                 }));
             }

@@ -5,26 +5,34 @@ use serde_json::Value;
 
 use crate::assets::say;
 use crate::community::MemberId;
-use crate::community::cards::{self, Author};
+use crate::community::cards;
 use crate::community::consent::{self, Decision, Subject};
 use crate::community::outbox::{Acknowledgement, Route};
+use crate::config::Settings;
 use crate::messaging::relay;
 use crate::store::Tx;
 
-pub fn answer(tx: &Tx<'_>, member: MemberId, route: &Route, choice: &str, receipt: &Value) -> Result<()> {
+pub fn answer(
+    tx: &Tx<'_>,
+    settings: &Settings,
+    member: MemberId,
+    route: &Route,
+    choice: &str,
+    receipt: &Value,
+) -> Result<()> {
     let acknowledge = |text: Option<String>, settled: bool| {
         Acknowledgement { to: route.clone(), receipt: receipt.clone(), text, settled }.send(tx)
     };
     let reply = match consent::decide(tx, member, choice)? {
         Decision::AlreadyAnswered => return acknowledge(Some(say("tap_repeated", ())?), false),
         Decision::NotOpen => return acknowledge(Some(say("tap_closed", ())?), false),
-        Decision::Yes(Subject::Card(profile)) => {
-            cards::publish(tx, member, &profile, Author::Model)?;
+        Decision::Yes(Subject::Card(card)) => {
+            cards::publish(tx, member, &card.profile, card.author)?;
             say("card_published", ())?
         }
         Decision::No(Subject::Card(_)) => say("card_declined", ())?,
         Decision::Yes(Subject::Relay { to, text }) => {
-            say("relay_result", relay::send_approved(tx, member, to, &text)?)?
+            say("relay_result", relay::send_approved(tx, settings, member, to, &text)?)?
         }
         Decision::No(Subject::Relay { .. }) => say("relay_cancelled", ())?,
     };

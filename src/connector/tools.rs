@@ -11,10 +11,10 @@ use super::sharing::{self, Shared};
 use super::{Caller, Connector, effects, screening};
 use crate::community::directory::{self, Lookup};
 use crate::community::{MemberId, cards, memory};
-use crate::config::{Consent, Settings};
+use crate::config::Settings;
 use crate::engine::tools::{self, Tool};
 use crate::messaging::inbox;
-use crate::messaging::relay::{self, Approval};
+use crate::messaging::relay::{self, Relay};
 use crate::safety::events::Subject;
 use crate::safety::{Outage, Verdict};
 use crate::store::{Db, Tx};
@@ -43,7 +43,7 @@ enum Read {
 #[derive(Serialize)]
 enum Change {
     SaveInsight(Insight),
-    Send(Relay),
+    Send(Letter),
     CollectMessages,
 }
 
@@ -65,7 +65,7 @@ struct Insight {
 }
 
 #[derive(Deserialize, Serialize)]
-struct Relay {
+struct Letter {
     recipient: String,
     message: String,
 }
@@ -80,7 +80,7 @@ pub async fn call(connector: &Connector, caller: Caller, name: &str, arguments: 
     };
     let settings = connector.config.get();
     let verdict = match &call {
-        Change::Send(Relay { message, .. }) if relay::fault_in(message).is_none() => {
+        Change::Send(Letter { message, .. }) if relay::fault_in(message).is_none() => {
             match connector.screen(&settings, caller.member, message).await {
                 Err(error) if error.is::<Outage>() => None,
                 judged => Some(judged?),
@@ -164,7 +164,7 @@ fn change(
             memory::save_insight(tx, member, &insight)?;
             json!({ "status": "saved" })
         }
-        Change::Send(relay) => send(tx, settings, caller, relay, verdict)?,
+        Change::Send(letter) => send(tx, settings, caller, letter, verdict)?,
         Change::CollectMessages => {
             let earlier = inbox::delivered(tx, member, EARLIER_MESSAGES)?;
             // The Connector may paraphrase a message or drop it. So in a turn, new ones also go to
@@ -183,7 +183,7 @@ fn send(
     tx: &Tx<'_>,
     settings: &Settings,
     caller: &Caller,
-    Relay { recipient, message }: &Relay,
+    Letter { recipient, message }: &Letter,
     verdict: Option<Verdict>,
 ) -> Result<Value> {
     let member = caller.member;
@@ -201,27 +201,15 @@ fn send(
     {
         return Ok(json!({ "error": "not sent: too many messages in one minute" }));
     }
-    let is_approved = settings.community.consent == Consent::Auto;
+    let relay = Relay { recipient: recipient.clone(), text: message.clone(), is_typed: false };
     Ok(match verdict {
-        Some(Verdict::Allowed) => json!(relay::send(
-            tx,
-            member,
-            recipient,
-            message,
-            if is_approved { Approval::Given } else { Approval::AskAt(route) }
-        )?),
+        Some(Verdict::Allowed) => json!(relay::send(tx, settings, member, route, &relay)?),
         Some(Verdict::Blocked(categories)) => {
             screening::refuse(tx, member, route, Subject::Relay, &categories)?;
             json!({ "status": "not_sent_refused_by_the_safety_check" })
         }
         None => {
-            sharing::share(
-                tx,
-                settings,
-                member,
-                route,
-                &Shared::Relay { recipient: recipient.clone(), text: message.clone(), is_approved },
-            )?;
+            sharing::share(tx, settings, member, route, &Shared::Relay(relay))?;
             json!({ "status": "not_sent_yet_waiting_for_the_safety_check" })
         }
     })

@@ -16,16 +16,20 @@ const TOO_LONG: &[&str] = &[
     "input token count",
     "maximum model length",
 ];
+/// A match this long is a quotation, not chance.
+const QUOTED_BYTES: usize = 16;
 const OUT_OF_CREDIT: &[&str] = &["insufficient_quota", "insufficient balance"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     /// Down, slow or busy. It is likely to work later.
     #[error("the model is unavailable: {reason}")]
-    Outage { reason: String, retry_after: Option<Duration> },
+    Outage { reason: String, status: Option<u16>, retry_after: Option<Duration> },
     /// It answered, but not with anything usable. Worth a few more tries.
     #[error("the model's answer is unusable: {0}")]
     Garbled(String),
+    #[error("the model's answer is empty")]
+    Empty,
     /// The key, the account or the address is wrong, so any request would fail.
     #[error("the model cannot be used: {0}")]
     Misconfigured(String),
@@ -48,8 +52,12 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub fn is_unusable_answer(&self) -> bool {
+        matches!(self, Self::Garbled(_) | Self::Empty)
+    }
+
     pub(super) fn outage(reason: impl Into<String>) -> Self {
-        Self::Outage { reason: reason.into(), retry_after: None }
+        Self::Outage { reason: reason.into(), status: None, retry_after: None }
     }
 }
 
@@ -61,16 +69,19 @@ pub(super) struct Complaint {
 }
 
 impl Complaint {
-    pub fn into_fault(self, model: &Model) -> Fault {
+    /// No part of `private` goes into the fault, which will be logged.
+    pub fn into_fault(self, model: &Model, private: &[&str]) -> Fault {
         let said = self.body.to_lowercase();
-        let reason = format!("HTTP {}: {}", self.status, self.summary(model));
+        let reason = format!("HTTP {}: {}", self.status, without_quotations(&self.summary(model), private));
         match self.status {
             413 => Fault::TooLong,
             400 | 422 | 500 | 502 if mentions(&said, TOO_LONG) => Fault::TooLong,
             status if status == 402 || mentions(&said, OUT_OF_CREDIT) => {
                 Fault::Misconfigured(format!("{reason}; add credit to the account"))
             }
-            408 | 409 | 425 | 429 | 500.. => Fault::Outage { reason, retry_after: self.retry_after },
+            408 | 409 | 425 | 429 | 500.. => {
+                Fault::Outage { reason, status: Some(self.status), retry_after: self.retry_after }
+            }
             401 | 403 => Fault::Misconfigured(format!("{reason}; check model.key")),
             ..400 | 404 | 405 => Fault::Misconfigured(format!(
                 "{reason}; check model.name and model.url, which usually ends in /v1"
@@ -97,4 +108,21 @@ impl Complaint {
 
 pub(super) fn mentions(said: &str, phrases: &[&str]) -> bool {
     phrases.iter().any(|phrase| said.contains(phrase))
+}
+
+/// `message` up to where it may start quoting a prompt or a reply: at a bracket, at several words
+/// in quotes, or at a stretch of `private`.
+pub(super) fn without_quotations(message: &str, private: &[&str]) -> String {
+    let starts_quoting = |(at, c): &(usize, char)| {
+        let rest = &message[*at..];
+        let opens = matches!(c, '\'' | '"' | '`') && message[..*at].ends_with([' ', '=', ':', '(']);
+        let stretch = &rest[..rest.ceil_char_boundary(QUOTED_BYTES)];
+        matches!(c, '{' | '[')
+            || (opens && rest[1..].split(*c).next().is_some_and(|quoted| quoted.contains(' ')))
+            || (stretch.len() >= QUOTED_BYTES && private.iter().any(|text| text.contains(stretch)))
+    };
+    message
+        .char_indices()
+        .find(starts_quoting)
+        .map_or_else(|| message.into(), |(at, _)| format!("{}…", &message[..at]))
 }

@@ -98,10 +98,13 @@ pub fn without_reasoning(text: &str) -> &str {
     text
 }
 
-/// The same for a whole reply, where a chat template may have opened the tag itself and left only its end.
+/// What follows a `</think>` that nothing opened, because the chat template did. One in backticks is just a word.
+pub fn after_thought(text: &str) -> Option<&str> {
+    let (before, reply) = text.split_once("</think>")?;
+    (!before.contains("<think>") && !before.ends_with('`')).then(|| reply.trim())
+}
+
+/// A whole reply, less its reasoning.
 pub fn final_text(text: &str) -> &str {
-    let text = without_reasoning(text);
-    text.split_once("</think>\n")
-        .filter(|(before, _)| !before.contains("<think>"))
-        .map_or(text, |(_, reply)| reply.trim())
+    after_thought(text).unwrap_or_else(|| without_reasoning(text))
 }

@@ -94,6 +94,8 @@ pub struct Turn<'a> {
     pub system: &'a str,
     pub asked: &'a str,
     pub thread: Thread,
+    /// How many earlier attempts failed.
+    pub failures: u32,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -218,7 +220,7 @@ impl Engine {
     fn noting_health<T>(&self, result: Result<T, Fault>) -> Result<T, Fault> {
         match &result {
             Ok(_) => self.health.set("model", State::Ok),
-            Err(Fault::Outage { .. } | Fault::Misconfigured(_) | Fault::Garbled(_)) => {
+            Err(Fault::Outage { .. } | Fault::Misconfigured(_) | Fault::Garbled(_) | Fault::Empty) => {
                 self.health.set("model", State::Down)
             }
             Err(_) => false,

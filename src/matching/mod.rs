@@ -1,14 +1,13 @@
 //! Finding members by their cards.
 
 use anyhow::Result;
-use unicode_segmentation::UnicodeSegmentation;
 
-use crate::community::MemberId;
 use crate::community::directory::{self, Person};
+use crate::community::{MemberId, terms};
 use crate::store::Db;
 
 pub const MOST_RESULTS: u32 = 20;
-const MOST_TERMS: usize = 16;
+const MOST_TERMS: usize = 24;
 
 /// Words that frame a request and say nothing of who is wanted.
 const FILLER: &[&str] = &[
@@ -75,22 +74,15 @@ pub fn search(db: &Db, seeker: MemberId, query: &str, limit: u32) -> Result<Vec<
     directory::people(db, ids)
 }
 
-/// An FTS5 query for any of the words, each quoted. Longer ones also match as a prefix.
+/// An FTS5 query for any of the terms, each quoted.
 fn any_of(query: &str) -> Option<String> {
-    let query = query.to_lowercase().replace('’', "'");
-    let words = || query.split_whitespace().flat_map(split_words);
-    let mut terms: Vec<&str> = words().filter(|word| !FILLER.contains(word)).take(MOST_TERMS).collect();
-    if terms.is_empty() {
-        terms = words().take(MOST_TERMS).collect();
+    let all = terms::of_query(query);
+    let mut wanted: Vec<&String> =
+        all.iter().filter(|term| !FILLER.contains(&term.as_str())).take(MOST_TERMS).collect();
+    if wanted.is_empty() {
+        wanted = all.iter().take(MOST_TERMS).collect();
     }
-    let quoted: Vec<String> = terms
-        .iter()
-        .map(|term| format!("\"{}\"{}", term.replace('"', "\"\""), if term.len() >= 5 { "*" } else { "" }))
-        .collect();
+    let quoted: Vec<String> =
+        wanted.iter().map(|term| format!("\"{}\"", term.replace('"', "\"\""))).collect();
     (!quoted.is_empty()).then(|| quoted.join(" OR "))
-}
-
-/// Splits at punctuation, but keeps a run of a script without spaces whole, as the index does.
-fn split_words(chunk: &str) -> Vec<&str> {
-    if chunk.chars().all(char::is_alphanumeric) { vec![chunk] } else { chunk.unicode_words().collect() }
 }

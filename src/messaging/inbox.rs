@@ -5,11 +5,11 @@ use rusqlite::Row;
 use serde::Serialize;
 
 use super::posts;
-use crate::assets;
 use crate::clock::{self, Millis};
-use crate::community::outbox::Outgoing;
+use crate::community::outbox::{Outgoing, Route};
 use crate::community::{MemberId, members};
 use crate::store::{Db, Json, Tx};
+use crate::{assets, jobs};
 
 /// The most entries listed or pushed at once.
 const PAGE: u32 = 50;
@@ -76,6 +76,21 @@ pub fn push_pending(tx: &Tx<'_>, member: MemberId) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
+/// Notes that a chat has taken a message. Once its line is clear, whatever still waits for its member follows.
+pub fn after_delivery(tx: &Tx<'_>, message: &Outgoing) -> Result<()> {
+    if let Some(entry) = message.carries {
+        mark_delivered(tx, entry, clock::now())?;
+    }
+    let Route { channel, address, .. } = &message.to;
+    let owed = "SELECT member_id FROM accounts JOIN inbox ON recipient_id = member_id WHERE channel = ? AND address = ? AND delivered_at IS NULL";
+    match tx.value(owed, (channel, address))? {
+        Some(member) if !jobs::is_busy(tx, channel.delivery_job(), address)? => {
+            push_pending(tx, member).map(drop)
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Hands undelivered entries straight to their recipient.
 pub fn take_pending(tx: &Tx<'_>, member: MemberId) -> Result<Vec<Entry>> {
     let entries = pending(tx, member)?;
@@ -90,6 +105,25 @@ fn push(tx: &Tx<'_>, member: MemberId, entries: &[Entry]) -> Result<bool> {
             .send(tx)?;
     }
     Ok(true)
+}
+
+/// The last few messages to and from a member since `since`, oldest first, without their text.
+pub fn traffic(db: &Db, member: MemberId, since: Millis) -> Result<Vec<String>> {
+    db.all(
+        "SELECT note FROM (
+             SELECT * FROM (
+                 SELECT 'sent to ' || handle || iif(delivered_at IS NULL, ', not yet delivered', ', delivered') AS note, post_id
+                 FROM posts JOIN inbox ON post_id = posts.id JOIN identities ON identities.id = recipient_id
+                 WHERE author_id = ?1 AND created_at > ?2 ORDER BY created_at DESC LIMIT 3)
+             UNION ALL
+             SELECT * FROM (
+                 SELECT 'received from ' || handle, post_id
+                 FROM inbox JOIN posts ON post_id = posts.id JOIN identities ON identities.id = author_id
+                 WHERE recipient_id = ?1 AND delivered_at > ?2 ORDER BY delivered_at DESC LIMIT 3)
+         ) ORDER BY post_id",
+        [member, since],
+        |row| row.get(0),
+    )
 }
 
 pub fn is_delivered(db: &Db, entry: i64) -> Result<bool> {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Millis;
-use crate::store::{Json, Tx};
+use crate::store::{Db, Json, Tx};
 
 #[derive(Deserialize, Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
@@ -18,6 +18,14 @@ pub fn add(tx: &Tx<'_>, author: i64, recipient: i64, text: &str, at: Millis) -> 
     tx.insert(
         "INSERT INTO posts (conversation_id, author_id, content, created_at) VALUES (?, ?, ?, ?)",
         (conversation, author, Json([Part::Text { text: text.into() }]), at),
+    )
+}
+
+/// Whether `author` has written `count` posts since `since`.
+pub fn has_written(db: &Db, author: i64, count: u32, since: Millis) -> Result<bool> {
+    db.exists(
+        "SELECT 1 FROM posts WHERE author_id = ? AND created_at > ? LIMIT 1 OFFSET ?",
+        (author, since, count - 1),
     )
 }
 

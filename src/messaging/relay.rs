@@ -1,27 +1,30 @@
 //! Carrying one member's words to another.
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{inbox, posts};
 use crate::assets::say;
-use crate::clock;
+use crate::clock::{self, MINUTE};
 use crate::community::MemberId;
 use crate::community::consent::{self, Subject};
 use crate::community::directory::{self, Lookup, Person};
 use crate::community::outbox::{Outgoing, Route};
+use crate::config::{Consent, Settings};
 use crate::store::Tx;
 
 const TEXT_CHARS: usize = 4096;
 /// So that one sender cannot bury the replies in someone else's chat.
 const MOST_UNDELIVERED: u32 = 20;
 
-/// Whether the sender has already stood behind these exact words.
-#[derive(Clone, Copy)]
-pub enum Approval<'a> {
-    Given,
-    AskAt(&'a Route),
+/// Who wants what sent to whom.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Relay {
+    pub recipient: String,
+    pub text: String,
+    /// The sender typed it in a command. Otherwise a model wrote it.
+    pub is_typed: bool,
 }
 
 /// What became of a relay. A tool returns it as it is, and a command puts it into words.
@@ -35,19 +38,20 @@ pub enum Relayed {
     NotSentAmbiguousName { choices: Vec<Person> },
     NotSentUnknownRecipient,
     NotSentToYourself,
+    NotSentTooManyThisMinute,
     NotSentEmpty,
     NotSentTooLong { most_characters: usize },
 }
 
-/// Sends `text` to whoever `recipient` names, or asks the sender first.
+/// Sends a relay, or first asks its sender at `route` if they have yet to stand behind its words or its recipient.
 pub fn send(
     tx: &Tx<'_>,
+    settings: &Settings,
     sender: MemberId,
-    recipient: &str,
-    text: &str,
-    approval: Approval<'_>,
+    route: &Route,
+    relay: &Relay,
 ) -> Result<Relayed> {
-    let text = text.trim();
+    let (recipient, text) = (&relay.recipient, relay.text.trim());
     if let Some(fault) = fault_in(text) {
         return Ok(fault);
     }
@@ -58,9 +62,9 @@ pub fn send(
         // Even between the sender and one namesake, since a guess would send words to a stranger.
         Lookup::Ambiguous(choices) => return Ok(Relayed::NotSentAmbiguousName { choices }),
     };
-    let Approval::AskAt(route) = approval else {
-        return send_approved(tx, sender, to.id, text);
-    };
+    if settings.community.consent == Consent::Auto || (relay.is_typed && to.is_named_exactly(recipient)) {
+        return send_approved(tx, settings, sender, to.id, text);
+    }
     let subject = Subject::Relay { to: to.id, text: text.into() };
     let choices = consent::propose(tx, sender, &subject, say("button_send", ())?, say("button_cancel", ())?)?;
     Outgoing { choices, ..route.message(say("relay_offer", json!({ "to": to, "text": text }))?) }.send(tx)?;
@@ -76,10 +80,20 @@ pub fn fault_in(text: &str) -> Option<Relayed> {
 }
 
 /// Sends text that its sender typed in a command or approved with a tap.
-pub fn send_approved(tx: &Tx<'_>, sender: MemberId, recipient: MemberId, text: &str) -> Result<Relayed> {
+pub fn send_approved(
+    tx: &Tx<'_>,
+    settings: &Settings,
+    sender: MemberId,
+    recipient: MemberId,
+    text: &str,
+) -> Result<Relayed> {
     let to = Person { card: None, ..directory::person(tx, recipient)? };
     if inbox::undelivered_from(tx, sender, recipient)? >= MOST_UNDELIVERED {
         return Ok(Relayed::NotSentTooManyUndelivered { to });
+    }
+    let most = settings.limits.member_messages_per_minute;
+    if most > 0 && posts::has_written(tx, sender, most, clock::now() - MINUTE)? {
+        return Ok(Relayed::NotSentTooManyThisMinute);
     }
     let post = posts::add(tx, sender, recipient, text, clock::now())?;
     Ok(if inbox::add(tx, recipient, post)? {

@@ -21,9 +21,11 @@ pub fn open_current(path: &Path) -> Result<Db> {
         );
     }
 
+    // Finished jobs held messages and tokens, which must not linger in the file's free space.
     db.0.execute_batch(
         "PRAGMA journal_mode = WAL;
          PRAGMA synchronous = FULL;
+         PRAGMA secure_delete = ON;
          PRAGMA journal_size_limit = 16777216;",
     )?;
     runner.run(&mut db.0).context("update the database's format")?;

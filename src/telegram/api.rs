@@ -24,6 +24,9 @@ pub enum Error {
     /// The request left, and may or may not have taken effect.
     #[error("outcome unknown: {0}")]
     Unknown(String),
+    /// A 5xx. It most likely had no effect, but a gateway can fail after passing a request on.
+    #[error("outcome unknown: {0}")]
+    Failed(String),
     #[error("Telegram asks for a wait of {} s", .0.as_secs())]
     Wait(Duration),
     #[error("Telegram refused with {code}: {description}")]
@@ -116,7 +119,7 @@ impl Api {
                 answer.parameters["retry_after"].as_u64().map(Duration::from_secs).or(asked_wait),
             )),
             504 => Error::Unknown(description),
-            500.. => Error::Unreachable(description),
+            500.. => Error::Failed(description),
             code => Error::Refused {
                 code,
                 description,
@@ -132,6 +135,7 @@ fn from_gateway(status: u16, asked_wait: Option<Duration>) -> Error {
     match status {
         429 => Error::Wait(wait(asked_wait)),
         ..300 | 504 => Error::Unknown(what),
+        500.. => Error::Failed(what),
         _ => Error::Unreachable(what),
     }
 }

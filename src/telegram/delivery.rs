@@ -16,8 +16,10 @@ use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::messaging::inbox;
 use crate::{clock, connector};
 
-/// Telegram has no idempotency key. A rare duplicate beats a lost reply, but only so many.
-const MOST_UNKNOWN_SENDS: u32 = 3;
+/// Telegram has no idempotency key. A rare duplicate beats a lost reply, but only so many:
+/// three sends that got no answer, or nine that got a 5xx.
+const MOST_DOUBT: u32 = 9;
+const DOUBT_OF_SILENCE: u32 = 3;
 
 /// A message, and how far its delivery has come.
 #[derive(Clone, Deserialize, Serialize)]
@@ -26,9 +28,11 @@ struct Sending {
     message: Outgoing,
     #[serde(default)]
     pieces_sent: usize,
-    /// Sends of the current piece that may or may not have arrived.
+    /// Set while the current piece goes as plain text, which may take several messages.
+    plain_parts_sent: Option<usize>,
+    /// Grows with each send of the current part that may or may not have arrived.
     #[serde(default)]
-    unknown_sends: u32,
+    doubt: u32,
 }
 
 pub struct Delivery(pub Arc<Telegram>);
@@ -40,61 +44,64 @@ impl Handler for Delivery {
         Policy { kind: Channel::Telegram.delivery_job(), concurrency: 64, attempts: 3000, drains: true }
     }
 
-    /// One piece to an attempt, so that each is recorded before the next is sent.
+    /// One send to an attempt, so that each is recorded before the next.
     async fn run(&self, job: &Job) -> Result<Outcome> {
         let telegram = &self.0;
         let mut sending: Sending = job.payload()?;
-        let carries = sending.message.carries;
-        if let Some(entry) = carries
+        let done =
+            |sending: Sending| Ok(Next::Done.with(move |tx| inbox::after_delivery(tx, &sending.message)));
+        if let Some(entry) = sending.message.carries
             && telegram.store.read(move |db| inbox::is_delivered(db, entry)).await?
         {
-            return Ok(Next::Done.into());
+            return done(sending);
         }
         if job.failures == 0 {
-            sending.unknown_sends = 0;
+            sending.doubt = 0;
         }
         // Spend a repeat only when Telegram is answering at all.
-        if sending.unknown_sends > 0 {
+        if sending.doubt > 0 {
             telegram.api.call("getMe", &json!({}), Purpose::Other).await?;
         }
 
         let pieces = format::pieces(&sending.message.markdown);
-        let is_last = sending.pieces_sent + 1 >= pieces.len();
-        let choices = if is_last { &sending.message.choices[..] } else { &[] };
-        let sent = match pieces.get(sending.pieces_sent) {
-            Some(piece) => self.send(&sending.message.to, piece, choices).await,
-            None => Ok(()),
-        };
+        let Some(piece) = pieces.get(sending.pieces_sent) else { return done(sending) };
+        let parts = if sending.plain_parts_sent.is_some() { piece.plain() } else { vec![piece.clone()] };
+        let part = sending.plain_parts_sent.unwrap_or(0).min(parts.len() - 1);
+        let ends_piece = part + 1 == parts.len();
+        let is_last = ends_piece && sending.pieces_sent + 1 == pieces.len();
+        let sent = self
+            .send(&sending.message.to, &parts[part], if is_last { &sending.message.choices } else { &[] })
+            .await;
         let is_down = matches!(
             sent,
-            Err(Error::Unreachable(_) | Error::Unknown(_) | Error::Refused { code: 401 | 404, .. })
+            Err(Error::Unreachable(_)
+                | Error::Unknown(_)
+                | Error::Failed(_)
+                | Error::Refused { code: 401 | 404, .. })
         );
         telegram.health.set(SENDING, if is_down { State::Down } else { State::Ok });
 
+        let at_once = Next::WaitUntil(clock::now());
+        let to = &mut sending.message.to;
         let next = match sent {
-            Ok(()) if is_last => {
-                return Ok(Next::Done.with(move |tx| {
-                    carries.map_or(Ok(()), |entry| inbox::mark_delivered(tx, entry, clock::now()))
-                }));
-            }
+            Ok(()) if is_last => return done(sending),
             Ok(()) => {
-                (sending.pieces_sent, sending.unknown_sends) = (sending.pieces_sent + 1, 0);
-                Next::WaitUntil(clock::now())
+                sending.pieces_sent += usize::from(ends_piece);
+                (sending.plain_parts_sent, sending.doubt) = ((!ends_piece).then_some(part + 1), 0);
+                at_once
             }
             Err(Error::Wait(wait)) => Next::WaitUntil(clock::after(wait)),
-            Err(error @ Error::Unknown(_)) => {
-                sending.unknown_sends += 1;
-                if sending.unknown_sends < MOST_UNKNOWN_SENDS {
+            Err(error @ (Error::Unknown(_) | Error::Failed(_))) => {
+                sending.doubt += if matches!(error, Error::Unknown(_)) { DOUBT_OF_SILENCE } else { 1 };
+                if sending.doubt < MOST_DOUBT {
                     Next::retry(error.to_string())
                 } else {
-                    Next::Fail(format!("sent {MOST_UNKNOWN_SENDS} times, {error}"))
+                    Next::Fail(error.to_string())
                 }
             }
             Err(error) if is_down => Next::retry(format!("{error}{}", error.hint())),
-            Err(Error::Refused { moved_to: Some(chat), .. })
-                if chat.to_string() != sending.message.to.address =>
-            {
-                sending.message.to.address = chat.to_string();
+            Err(Error::Refused { moved_to: Some(chat), .. }) if chat.to_string() != to.address => {
+                to.address = chat.to_string();
                 Next::retry("the group has moved")
             }
             Err(error)
@@ -105,6 +112,18 @@ impl Handler for Delivery {
                 return Ok(Next::Done
                     .with(move |tx| connector::set_reachable(tx, Channel::Telegram, &address, false)));
             }
+            Err(error)
+                if to.topic.is_some()
+                    && error.says(&["thread not found", "topic_closed", "topic_deleted"]) =>
+            {
+                to.topic = None;
+                at_once
+            }
+            Err(error @ Error::Refused { code: 400, .. }) if sending.plain_parts_sent.is_none() => {
+                tracing::warn!("sending as plain text: {error}");
+                sending.plain_parts_sent = Some(0);
+                at_once
+            }
             Err(error) => Next::Fail(error.to_string()),
         };
         let id = job.id;
@@ -113,34 +132,7 @@ impl Handler for Delivery {
 }
 
 impl Delivery {
-    /// Sends a piece, and again more simply if Telegram objects to its topic or its formatting.
     async fn send(&self, to: &Route, piece: &Piece, choices: &[Choice]) -> Result<(), Error> {
-        let mut to = to.clone();
-        let mut sent = self.send_as_is(&to, piece, choices).await;
-        if to.topic.is_some()
-            && sent
-                .as_ref()
-                .is_err_and(|error| error.says(&["thread not found", "topic_closed", "topic_deleted"]))
-        {
-            to.topic = None;
-            sent = self.send_as_is(&to, piece, choices).await;
-        }
-        match sent {
-            Err(ref error @ Error::Refused { code: 400, moved_to: None, .. })
-                if !error.says(&["chat not found"]) =>
-            {
-                tracing::warn!("sending as plain text: {error}");
-                let plain = piece.plain();
-                for (index, part) in plain.iter().enumerate() {
-                    self.send_as_is(&to, part, if index + 1 == plain.len() { choices } else { &[] }).await?;
-                }
-                Ok(())
-            }
-            other => other,
-        }
-    }
-
-    async fn send_as_is(&self, to: &Route, piece: &Piece, choices: &[Choice]) -> Result<(), Error> {
         let mut params = chat_params(to);
         piece.write_into(&mut params);
         // Making a preview would visit a link that the model wrote, with no one's click.

@@ -20,6 +20,7 @@ const EMPTY_POLL_GAP: Duration = Duration::from_millis(500);
 impl Telegram {
     pub(super) async fn poll(&self) {
         tracing::info!("polling Telegram for updates");
+        self.health.set(INTAKE, State::Ok);
         let mut offset = None;
         loop {
             let began = Instant::now();

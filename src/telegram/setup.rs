@@ -14,7 +14,9 @@ impl Telegram {
         let me: Value = serde_json::from_str(me.get()).unwrap_or_default();
         let username = self.username.get_or_init(|| me["username"].as_str().unwrap_or_default().into());
         tracing::info!("members can write to https://t.me/{username}");
-        self.health.set(INTAKE, State::Ok);
+        if self.health.parts().get(INTAKE) == Some(&State::Down) {
+            self.health.set(INTAKE, State::Untried);
+        }
         Ok(())
     }
 

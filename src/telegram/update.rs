@@ -152,12 +152,32 @@ fn input(message: &Value) -> Input {
 }
 
 fn words(message: &Value) -> String {
-    if let Some(text) = message["text"].as_str().or(message["caption"].as_str()) {
-        return text.into();
+    for (field, entities) in [("text", "entities"), ("caption", "caption_entities")] {
+        if let Some(text) = message[field].as_str() {
+            return with_links(text, &message[entities]);
+        }
     }
     let mut text = String::new();
     flatten(&message["rich_message"], &mut text);
     text.trim().into()
+}
+
+/// `text` with the address of each link written out after its label.
+fn with_links(text: &str, entities: &Value) -> String {
+    let link = |entity: &Value| {
+        let end = entity["offset"].as_u64()?.checked_add(entity["length"].as_u64()?)?;
+        Some((end, format!(" ({})", entity["url"].as_str()?)))
+    };
+    let mut links = entities.as_array().into_iter().flatten().filter_map(link).peekable();
+    let (mut written, mut units) = (String::with_capacity(text.len()), 0);
+    for c in text.chars() {
+        written.push(c);
+        units += c.len_utf16() as u64;
+        while let Some((_, url)) = links.next_if(|(end, _)| *end <= units) {
+            written.push_str(&url);
+        }
+    }
+    written
 }
 
 /// The text of a rich message: inline parts run on, and blocks get a line each.

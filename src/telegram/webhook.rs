@@ -1,16 +1,19 @@
 //! `POST /webhook/telegram`. Any 2xx deletes the update at Telegram, so 200 comes only after the commit.
 
-use std::sync::Arc;
+use std::num::NonZeroU32;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::routing::post;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use subtle::ConstantTimeEq;
 
-use super::Telegram;
 use super::update::Update;
+use super::{INTAKE, Telegram};
+use crate::health;
 
 const BODY_BYTES: usize = 1 << 20;
 const BODY_TIME: Duration = Duration::from_secs(20);
@@ -19,7 +22,20 @@ pub fn routes(telegram: Arc<Telegram>) -> Router {
     Router::new().route("/webhook/telegram", post(receive)).with_state(telegram)
 }
 
+/// Anyone can post here, so refusals are logged at a limited rate and do not count against health.
 async fn receive(State(telegram): State<Arc<Telegram>>, request: Request) -> (StatusCode, &'static str) {
+    static WARNINGS: LazyLock<DefaultDirectRateLimiter> =
+        LazyLock::new(|| RateLimiter::direct(Quota::per_minute(NonZeroU32::MIN)));
+    let (status, reason) = take(&telegram, request).await;
+    if status.is_success() {
+        telegram.health.set(INTAKE, health::State::Ok);
+    } else if status.is_client_error() && WARNINGS.check().is_ok() {
+        tracing::warn!("refused a webhook request: {}", reason.trim_end());
+    }
+    (status, reason)
+}
+
+async fn take(telegram: &Telegram, request: Request) -> (StatusCode, &'static str) {
     let Some(secret) = &telegram.webhook_secret else {
         return (
             StatusCode::NOT_FOUND,

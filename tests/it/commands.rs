@@ -57,7 +57,7 @@ async fn search_ranks_and_takes_any_text() {
     assert_eq!(found.styled("bold"), ["Ben", "Ana"]);
     for (query, name) in [
         ("CAFE", "Ana"),
-        ("program", "Ben"),
+        ("programmers", "Ben"),
         ("ШАХМАТЫ", "Dee"),
         ("ana", "Ana"),
         ("\"rust\" AND (NEAR* -x:y^", "Ben"),
@@ -154,4 +154,64 @@ async fn a_forwarded_command_is_not_run() {
     world.telegram.deliver(&world.telegram.message(ANA, forwarded)).await;
     world.telegram.next(ANA).await;
     assert_eq!(world.app.count("SELECT count(*) FROM cards"), 0);
+}
+
+#[tokio::test]
+async fn search_finds_words_in_any_script_and_not_their_lookalikes() {
+    let world = without_model().await;
+    let cards = [
+        ("Li", "我喜欢攀岩和摄影"),
+        ("Yui", "東京のデザイナーです"),
+        ("Cy", "C++17 developer"),
+        ("Sha", "C# developer"),
+        ("Vi", "Vitamin C, skincare, Singapore"),
+    ];
+    for (id, (name, card)) in (30..).zip(cards) {
+        world.join(User { id, name }, card).await;
+    }
+    let cases: &[(&str, &[&str])] = &[
+        ("攀岩", &["Li"]),
+        ("谁喜欢摄影", &["Li"]),
+        ("デザイナー", &["Yui"]),
+        ("c++", &["Cy"]),
+        ("C#?", &["Sha"]),
+        ("skiing singing", &[]),
+        ("岩攀", &[]),
+    ];
+    for (query, names) in cases {
+        assert_eq!(world.ask(ANA, &format!("/find {query}")).await.styled("bold"), *names, "{query}");
+    }
+}
+
+#[tokio::test]
+async fn a_send_to_a_guessed_recipient_is_confirmed_first() {
+    let world = without_model().await;
+    let (maria, sam) = (User { id: 11, name: "Maria Costa" }, User { id: 12, name: "Sam" });
+    world.ask(maria, "/start").await;
+    world.ask(sam, "/start").await;
+    let to_maria = world.ask(ANA, "/send Maria Silva my results came back").await;
+    assert_has!(to_maria, "Send this to Maria Costa");
+    assert_eq!(world.ask(ANA, "/send @sam my address").await.buttons(), ["Send", "Cancel"]);
+    assert_eq!(world.app.count("SELECT count(*) FROM posts"), 0);
+    world.telegram.tap(ANA, &to_maria, "Send").await;
+    assert_has!(world.telegram.next(maria).await, "my results");
+}
+
+#[tokio::test]
+async fn a_typed_card_keeps_its_links_and_comes_back_after_hiding() {
+    let world = without_model().await;
+    let link = json!({ "type": "text_link", "offset": 12, "length": 4, "url": "https://example.org/pots" });
+    world
+        .telegram
+        .deliver(
+            &world.telegram.message(ANA, json!({ "text": "/profile 🏺 Pots, mostly", "entities": [link] })),
+        )
+        .await;
+    assert_has!(world.telegram.next(ANA).await, "🏺 Pots (https://example.org/pots), mostly");
+    world.ask(ANA, "/hide").await;
+    world.ask(ANA, "/hide").await;
+    world.telegram.tap(ANA, &world.ask(ANA, "/profile").await, "Publish").await;
+    world.telegram.next(ANA).await;
+    assert_has!(world.ask(BEN, "/find pots").await, "mostly");
+    assert_eq!(world.app.count("SELECT typed FROM cards"), 1);
 }

@@ -294,3 +294,61 @@ async fn sends_are_paced_in_each_chat_and_overall() {
         "1 a second after the first 3"
     );
 }
+
+#[tokio::test]
+async fn a_gateway_error_may_have_delivered_so_its_repeats_are_bounded_too() {
+    let mut world = World::start(&[]).await;
+    fail_sends(&world, .., || Answer::Html(502));
+    world.telegram.say(ANA, "hi").await;
+    world.app.logged("will try again: outcome unknown").await;
+    world.app.kill();
+    // Skip the minutes of backoff between the second send and the last.
+    world
+        .app
+        .database()
+        .execute("UPDATE jobs SET payload = json_set(payload, '$.doubt', 8) WHERE kind = 'telegram.send'", [])
+        .unwrap();
+    world.restart().await;
+    world.app.logged("gave up: outcome unknown").await;
+}
+
+#[tokio::test]
+async fn no_part_of_a_plain_fallback_is_sent_twice() {
+    let world = World::start(&[]).await;
+    let mut plain = 0;
+    world.telegram.intercept(move |method, params| {
+        if params.get("entities").is_some() {
+            return Some(Answer::Refuse(400, "Bad Request: can't parse entities"));
+        }
+        plain += usize::from(method == "sendMessage");
+        (method == "sendMessage" && plain == 2).then(|| wait(1))
+    });
+    let words: Vec<String> = (0..600).map(|number| format!("w{number:04}")).collect();
+    world.model.replies([Reply::Text(format!("**{}**", words.join(" ")))]);
+    world.telegram.say(ANA, "go on").await;
+    world.settle().await;
+    assert_eq!(world.telegram.unread(ANA).join(" "), words.join(" "));
+}
+
+#[tokio::test]
+async fn however_many_messages_waited_all_arrive_on_return() {
+    let world = World::start(&[]).await;
+    let membership = |status: &str| {
+        world
+            .telegram
+            .update("my_chat_member", json!({ "chat": BEN.chat(), "new_chat_member": { "status": status } }))
+    };
+    world.ask(BEN, "/start").await;
+    world.telegram.deliver(&membership("kicked")).await;
+    for number in 0..60 {
+        assert_has!(
+            world.ask(User { id: 100 + number % 4, name: "Guest" }, &format!("/send ben m{number}.")).await,
+            "wait in their inbox"
+        );
+    }
+    world.telegram.deliver(&membership("member")).await;
+    world.settle().await;
+    let arrived = world.telegram.unread(BEN);
+    assert_eq!(arrived.len(), 60);
+    assert_has!(arrived[59], "m59.");
+}

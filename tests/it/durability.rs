@@ -19,7 +19,7 @@ async fn a_turn_killed_before_the_model_answers_gets_one_reply() {
 
 #[tokio::test]
 async fn a_turn_killed_after_a_tool_resumes_without_repeating_it() {
-    let mut world = World::start(&[("APPLIANCE_COMMUNITY__CONSENT", "auto")]).await;
+    let mut world = World::start(&[AUTO_CONSENT]).await;
     world.ask(BEN, "/start").await;
     let _never = world.model.hold(|request| !request.results().is_empty());
     world.telegram.say(ANA, r#"!send_message_to_user {"recipient":"Ben","message":"Once only"}"#).await;

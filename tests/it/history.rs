@@ -7,16 +7,18 @@ use serde_json::{Value, json};
 use crate::support::model::{call, check_history};
 use crate::support::*;
 
-const AUTO_CONSENT: (&str, &str) = ("APPLIANCE_COMMUNITY__CONSENT", "auto");
-
 #[tokio::test]
 async fn a_long_conversation_keeps_ten_exchanges_verbatim_its_old_facts_and_a_stable_prefix() {
     let world = World::start(&[AUTO_CONSENT]).await;
     let mut previous: Vec<Value> = Vec::new();
     let mut prefix_changes = 0;
     for turn in 0..80 {
-        let search = if turn % 4 == 3 { "\n!search_users {\"query\":\"x\"}" } else { "" };
-        world.ask(ANA, &format!("FACT-{turn} holds{search}")).await;
+        let save = if turn % 4 == 3 {
+            format!("\n!save_insight {{\"insight\":\"Insight {turn}.\"}}")
+        } else {
+            String::new()
+        };
+        world.ask(ANA, &format!("FACT-{turn} holds{save}")).await;
         world.settle().await;
         let request = world.model.last_chat();
         let talk = json!(request.messages()[1..]).to_string();
@@ -27,8 +29,8 @@ async fn a_long_conversation_keeps_ten_exchanges_verbatim_its_old_facts_and_a_st
         prefix_changes += usize::from(!request.messages().starts_with(&previous));
         previous = request.messages().to_vec();
     }
-    assert_has!(world.model.last_chat().system(), "FACT-0 ", "FACT-30 ");
-    // Four compactions, one new profile, and no longer being new.
+    assert_has!(world.model.last_chat().system(), "FACT-0 ", "FACT-30 ", "Insight 59.");
+    // Four compactions, one new profile, and no longer being new. Twenty insights changed nothing.
     assert_eq!(prefix_changes, 6);
     assert!(world.app.count("SELECT count(*) FROM exchanges") < 40);
 }

@@ -14,6 +14,9 @@ async fn a_wrong_secret_gets_401_and_has_no_effect() {
         assert_eq!(world.telegram.post(secret, update.clone()).await, 401);
     }
     assert_eq!(world.app.count("SELECT count(*) FROM members"), 0);
+    world.app.logged("does not match telegram.webhook_secret").await;
+    assert_eq!(world.app.log().matches("refused a webhook request").count(), 1);
+    assert_eq!(world.health().await.1["parts"]["telegram"], "untried");
 }
 
 #[tokio::test]

@@ -6,11 +6,7 @@ use crate::support::*;
 
 #[tokio::test]
 async fn past_twenty_messages_a_minute_a_member_is_told_once_and_commands_still_work() {
-    let world = World::start(&[
-        ("APPLIANCE_LIMITS__MEMBER_MESSAGES_PER_MINUTE", ""),
-        ("APPLIANCE_COMMUNITY__CONSENT", "auto"),
-    ])
-    .await;
+    let world = World::start(&[("APPLIANCE_LIMITS__MEMBER_MESSAGES_PER_MINUTE", ""), AUTO_CONSENT]).await;
     let say_at = async |text: &str, date: i64| {
         world.telegram.deliver(&world.telegram.message(ANA, json!({ "text": text, "date": date }))).await
     };
@@ -21,7 +17,8 @@ async fn past_twenty_messages_a_minute_a_member_is_told_once_and_commands_still_
     let replies = world.telegram.unread(ANA).concat();
     assert_eq!(replies.matches("more than I can keep up with").count(), 1);
     assert_has!(replies, "m20.");
-    assert_lacks!(replies, "m21.");
+    assert_has!(replies, "skipping your messages from “m21.” on");
+    assert!(world.model.requests().iter().all(|request| !request.asked().contains("m21.")));
     assert_has!(world.ask(ANA, "/help").await, "/find");
     assert_eq!(world.ask(BEN, "hi").await.text, "Heard: hi");
     say_at("a minute later", 1061).await;
@@ -30,11 +27,7 @@ async fn past_twenty_messages_a_minute_a_member_is_told_once_and_commands_still_
 
 #[tokio::test]
 async fn a_members_daily_tokens_include_summaries_and_last_across_a_restart() {
-    let settings = [
-        ("APPLIANCE_LIMITS__MEMBER_TOKENS_PER_DAY", "2000"),
-        ("APPLIANCE_SUMMARIZER__QUIET_SECONDS", "0"),
-        ("APPLIANCE_COMMUNITY__CONSENT", "auto"),
-    ];
+    let settings = [("APPLIANCE_LIMITS__MEMBER_TOKENS_PER_DAY", "2000"), SUMMARIZE_AT_ONCE, AUTO_CONSENT];
     let mut world = World::start(&settings).await;
     world.ask(ANA, "one").await;
     world.settle().await;
@@ -103,4 +96,14 @@ async fn replies_to_commands_cannot_pile_up_without_end() {
     assert!(
         world.app.count("SELECT count(*) FROM jobs WHERE payload LIKE '%too many of your messages%'") > 0
     );
+}
+
+#[tokio::test]
+async fn relays_have_a_limit_a_minute_of_their_own() {
+    let world = World::start(&[("APPLIANCE_LIMITS__MEMBER_MESSAGES_PER_MINUTE", "2")]).await;
+    world.ask(BEN, "/start").await;
+    for expected in ["On its way", "On its way", "a lot of messages"] {
+        assert_has!(world.ask(ANA, "/send ben hi").await, expected);
+    }
+    assert_eq!(world.ask(ANA, "hi").await.text, "Heard: hi");
 }

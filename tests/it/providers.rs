@@ -151,7 +151,7 @@ async fn a_rejected_parameter_is_switched_once_and_remembered() {
 
 #[tokio::test]
 async fn the_summarizer_asks_for_json_as_strictly_as_the_provider_allows() {
-    let world = World::start(&[("APPLIANCE_SUMMARIZER__QUIET_SECONDS", "0")]).await;
+    let world = World::start(&[SUMMARIZE_AT_ONCE]).await;
     world.model.script(|request| {
         request
             .body
@@ -203,7 +203,7 @@ async fn replies_in_other_shapes_are_understood() {
         ]),
         Reply::Deltas(vec![json!({ "content": null, "refusal": "Fine" })]),
         Reply::Text("<think>\nLet me think.\n</think>\n\nFine".into()),
-        Reply::Text("Let me think.\n</think>\n\nFine".into()),
+        Reply::Text("Let me think.</think>Fine".into()),
     ];
     for (index, shape) in shapes.into_iter().enumerate() {
         world.model.replies([shape]);
@@ -261,7 +261,8 @@ async fn in_an_outage_turns_queue_and_the_member_is_told_once() {
 #[tokio::test]
 async fn when_the_model_fails_for_good_the_member_is_told_and_the_log_says_why() {
     let world = World::start(&[]).await;
-    let cases: [(fn() -> Reply, &str); 4] = [
+    type Case = (fn() -> Reply, &'static str);
+    let cases: [Case; 4] = [
         (|| complaint(404, "model 'fake' not found"), "model 'fake' not found; check model.name"),
         (
             || {
@@ -309,4 +310,87 @@ async fn a_server_with_one_model_needs_no_name() {
     world.model.offer(&["only"]);
     world.ask(ANA, "hi").await;
     assert_eq!(world.model.last_chat().body["model"], "only");
+}
+
+#[tokio::test]
+async fn words_written_beside_a_tool_call_reach_the_member_once() {
+    let world = World::start(&[]).await;
+    let beside = |words: &str| {
+        Reply::Deltas([text(words), vec![call(0, "a", "save_insight", r#"{"insight":"Potter"}"#)]].concat())
+    };
+    let cases = [
+        (
+            vec![beside("Try stoneware."), Reply::Text("Anything else?".into())],
+            "Try stoneware.\n\nAnything else?",
+        ),
+        (vec![beside("Try porcelain."), Reply::Text(String::new())], "Try porcelain."),
+        (vec![beside("Try raku."), Reply::Text("Try raku. Really.".into())], "Try raku. Really."),
+        (vec![beside(""), Reply::Text(String::new()), Reply::Text("Noted.".into())], "Noted."),
+    ];
+    for (replies, expected) in cases {
+        world.model.replies(replies);
+        assert_eq!(world.ask(ANA, "Which clay?").await.text, expected);
+    }
+    assert_eq!(world.model.last_chat().body["tool_choice"], "none");
+    assert_eq!(world.model.last_chat().body.to_string().matches("stoneware").count(), 1);
+}
+
+#[tokio::test]
+async fn a_providers_error_never_carries_a_members_words_into_the_log() {
+    let world = World::start(&[]).await;
+    let errors = [
+        "1 validation error: {'input': 'PLUM-7'}",
+        "error parsing tool call: raw='PLUM-7 said'",
+        "cannot handle I am quitting PLUM-7 today",
+    ];
+    for error in errors {
+        world.model.replies([complaint(400, error)]);
+        assert_has!(world.ask(ANA, "I am quitting PLUM-7 today").await, "couldn't answer");
+    }
+    let told = format!("{} {}", world.app.log(), world.app.json(&["jobs"]).await);
+    assert_has!(told, "1 validation error", "error parsing tool call", "cannot handle");
+    assert_lacks!(told, "PLUM-7");
+}
+
+#[tokio::test]
+async fn a_message_that_always_gets_a_500_does_not_block_its_member() {
+    let world = World::start(&[]).await;
+    world
+        .model
+        .script(|request| request.asked().contains("poison").then(|| complaint(500, "template error")));
+    world.telegram.say(ANA, "poison").await;
+    world.telegram.take(ANA, "couldn't answer").await;
+    world.telegram.say(ANA, "hi").await;
+    world.telegram.take(ANA, "Heard: hi").await;
+}
+
+#[tokio::test]
+async fn a_new_conversation_does_not_wait_out_a_stuck_turn() {
+    let world = World::start(&[]).await;
+    world.model.script(|request| request.asked().contains("poison").then(|| complaint(502, "upstream died")));
+    for text in ["poison", "/new", "hi"] {
+        world.telegram.say(ANA, text).await;
+    }
+    world.telegram.take(ANA, "Heard: hi").await;
+}
+
+#[tokio::test]
+async fn a_cut_reply_is_marked_and_reasoning_without_an_opening_tag_stays_out_of_drafts() {
+    let world = World::start(&[]).await;
+    let cut =
+        json!({ "choices": [{ "delta": { "content": "Mind `</think>` and" }, "finish_reason": "length" }] });
+    let gate = Gate::default();
+    world.model.replies([
+        events(format!("data: {cut}\n\n")),
+        Reply::Text("Hm.</think>One".into()),
+        Reply::Halting("Hm, so", gate.clone(), "</think>Two"),
+    ]);
+    assert_eq!(world.ask(ANA, "a").await.text, "Mind </think> and […]");
+    world.ask(ANA, "b").await;
+    let typed = world.telegram.calls("sendChatAction").len();
+    world.telegram.say(ANA, "c").await;
+    world.telegram.called("sendChatAction", typed + 2).await;
+    gate.open();
+    assert_eq!(world.telegram.next(ANA).await.text, "Two");
+    assert!(world.telegram.calls("sendMessageDraft").iter().all(|draft| draft.params["text"] == "Two"));
 }

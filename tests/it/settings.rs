@@ -163,3 +163,31 @@ async fn the_reference_lists_exactly_the_settings_with_their_variables_and_defau
     }
     assert_eq!(rows.keys().collect::<Vec<_>>(), Vec::<&&str>::new(), "documented, but not settings");
 }
+
+#[tokio::test]
+async fn nothing_typed_is_silently_changed_or_dropped() {
+    let mut app = App::new();
+    app.set(&[("APPLIANCE_DATA_DIR", "")]);
+    app.write(".env", "TOWN=Évora\nSOCIALAGENT_SYSTEM_PROMPT=\"Dues in ${TOWN} are $20, or \\$5\"\nAPPLIANCE_DATA_DIR=~/bot");
+    let settings = effective(&app, &[]).await;
+    assert_eq!(settings["persona.prompt"].0, "Dues in Évora are $20, or $5");
+    assert_eq!(settings["data_dir"].0, app.folder.path().join("bot").to_str().unwrap());
+
+    let listed =
+        app.run(&["--set", "limits.tokens_per_day=1234", "config", "--set", "log.level=debug"]).await.out;
+    assert_has!(listed, "--set limits.tokens_per_day", "--set log.level");
+
+    let app = App::new();
+    app.write(".env/pyvenv.cfg", "");
+    let told = app
+        .run(&[
+            "config",
+            "--public-url",
+            "http://bot.example.org",
+            "--set",
+            "mcp.url=http://gateway.example.org:8082/mcp",
+        ])
+        .await;
+    assert!(told.ok);
+    assert_has!(told.err, "public_url is not HTTPS", "set mcp.listen");
+}

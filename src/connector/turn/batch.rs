@@ -44,6 +44,7 @@ pub struct Trouble {
     pub since: Millis,
     pub is_told: bool,
     pub is_the_screeners: bool,
+    pub unusable_answers: u32,
 }
 
 pub fn enqueue(tx: &Tx<'_>, member: MemberId, route: Route, text: String, may_continue: bool) -> Result<()> {

@@ -52,6 +52,7 @@ impl Handler for Turns {
             job,
             batch,
             began: clock::now(),
+            is_abandoned: false,
             meter: Meter::default(),
         };
         let result = attempt.run(&listing).instrument(span).await;
@@ -82,31 +83,33 @@ struct Attempt<'a> {
     job: &'a Job,
     batch: Batch,
     began: Millis,
+    /// A `/new` is waiting behind it.
+    is_abandoned: bool,
     meter: Meter,
 }
 
 impl Attempt<'_> {
     async fn run(&mut self, listing: &Listing<'_>) -> Result<Outcome, Fault> {
         let (job, settings, member) = (self.job.clone(), self.settings.clone(), self.batch.member);
-        let (followers, spent, mut briefing) = self
+        let (followers, has_acted, spent, mut briefing) = self
             .connector
             .store
             .read(move |db| {
-                let followers = if effects::any(db, job.id)? {
-                    Vec::new()
-                } else {
-                    jobs::followers(db, &job, batch::MOST_TAKEN_OVER)?
-                };
+                let (followers, has_acted) =
+                    (jobs::followers(db, &job, batch::MOST_TAKEN_OVER)?, effects::any(db, job.id)?);
                 Ok((
                     followers,
+                    has_acted,
                     limits::spent(db, &settings.limits, member)?,
                     prompt::briefing(db, &settings, member)?,
                 ))
             })
             .await?;
 
+        self.is_abandoned =
+            followers.iter().any(|follower| matches!(follower.payload(), Ok(Work::Restart(_))));
         let mut grown = self.batch.clone();
-        let taken = grown.take_over(&followers, &self.settings)?;
+        let taken = if has_acted { Vec::new() } else { grown.take_over(&followers, &self.settings)? };
         if !taken.is_empty() {
             self.commit(grown, move |tx| {
                 taken.into_iter().try_for_each(|follower| jobs::absorb(tx, follower))
@@ -187,7 +190,11 @@ impl Attempt<'_> {
         let mut result = self
             .connector
             .engine
-            .answer(errand, Turn { system: &system, asked: &asked, thread }, &mut progress)
+            .answer(
+                errand,
+                Turn { system: &system, asked: &asked, thread, failures: self.job.failures },
+                &mut progress,
+            )
             .await;
         if let Err(fault @ Fault::Looped) = result {
             tracing::warn!("{fault}");
@@ -265,13 +272,18 @@ impl Attempt<'_> {
             .filter(|earlier| earlier.is_the_screeners == is_the_screeners)
             .map_or(self.began, |earlier| earlier.since);
         let mut is_told = earlier.is_some_and(|earlier| earlier.is_told);
+        let unusable = earlier.map_or(0, |earlier| earlier.unusable_answers);
         let patience =
             if is_the_screeners { screening::patience(&self.settings) } else { OUTLAST_MODEL_OUTAGE_FOR };
 
-        let (next, wording) = match after_fault(fault, job) {
+        let (next, wording) = match after_fault(fault, unusable) {
             _ if matches!(fault, Fault::TooLong) => {
                 tracing::warn!(member = batch.member, "{fault}");
                 (Next::Done, Some("turn_too_long"))
+            }
+            // A member who starts afresh while this is stuck should not have to wait it out.
+            Next::Retry { reason, .. } if is_told && self.is_abandoned && !is_the_screeners => {
+                (Next::Fail(reason), None)
             }
             Next::Retry { reason, .. } if clock::now() - since > patience => (Next::Fail(reason), None),
             Next::Retry { reason, after }
@@ -282,7 +294,12 @@ impl Attempt<'_> {
             }
             next => (next, None),
         };
-        batch.trouble = Some(Trouble { since, is_told, is_the_screeners });
+        batch.trouble = Some(Trouble {
+            since,
+            is_told,
+            is_the_screeners,
+            unusable_answers: unusable + u32::from(fault.is_unusable_answer()),
+        });
         let (id, usage) = (job.id, self.meter.total());
         next.with(move |tx| {
             limits::record_usage(tx, batch.member, usage)?;

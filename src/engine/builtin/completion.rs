@@ -56,6 +56,7 @@ struct FunctionDelta {
 
 #[derive(Default)]
 pub struct Completion {
+    opens_thinking: bool,
     text: String,
     calls: Vec<(Option<u32>, ToolCall)>,
     reasoning: Option<String>,
@@ -66,6 +67,10 @@ pub struct Completion {
 }
 
 impl Completion {
+    pub fn new(opens_thinking: bool) -> Self {
+        Self { opens_thinking, ..Self::default() }
+    }
+
     pub fn add(&mut self, frame: Frame) {
         if let Some(ReportedUsage {
             prompt_tokens: Some(prompt_tokens @ 1..),
@@ -162,7 +167,15 @@ impl Completion {
 
     /// The text that a member may see so far.
     pub fn visible(&self) -> &str {
-        message::without_reasoning(&self.text)
+        if self.opens_thinking {
+            message::after_thought(&self.text).unwrap_or_default()
+        } else {
+            message::without_reasoning(&self.text)
+        }
+    }
+
+    pub fn began_in_thought(&self) -> bool {
+        message::after_thought(&self.text).is_some()
     }
 
     pub fn has_ended(&self) -> bool {
@@ -177,7 +190,13 @@ impl Completion {
 
     /// The reply, in a form that any provider will accept back as history.
     pub fn into_message(self) -> Result<Message, Fault> {
-        let text = message::final_text(&self.text).to_owned();
+        let mut text = message::final_text(&self.text).to_owned();
+        if !text.is_empty() && self.finish_reason.as_deref() == Some("length") {
+            tracing::warn!(
+                "a reply was cut off at its limit; raise model.reply_tokens, or the server's own limit"
+            );
+            text.push_str(" […]");
+        }
         let mut tool_calls: Vec<ToolCall> = Vec::new();
         for (_, mut call) in self.calls.into_iter().filter(|(_, call)| !call.function.name.is_empty()) {
             if call.id.is_empty() || tool_calls.iter().any(|earlier| earlier.id == call.id) {
@@ -201,7 +220,7 @@ impl Completion {
                 Some("length") => Fault::Garbled(
                     "it ran out of tokens before writing anything; raise model.reply_tokens".into(),
                 ),
-                _ => Fault::Garbled("it is empty".into()),
+                _ => Fault::Empty,
             });
         }
 

@@ -12,6 +12,8 @@ use crate::engine::message::Message;
 pub struct Dialect {
     /// The model's name, when the operator gave none and the server offers just one.
     pub found_name: Option<String>,
+    /// Its chat template opens `<think>` itself, so a reply starts as reasoning with nothing to say so.
+    pub opens_thinking: bool,
     reply_limit: ReplyLimit,
     json: JsonMode,
     no_stream_options: bool,

@@ -28,6 +28,8 @@ pub struct Request<'a> {
     pub tools: &'a [&'a Tool],
     pub may_call: bool,
     pub schema: Option<&'a Value>,
+    /// It has failed before, so a 500 may be about this request rather than an outage.
+    pub is_suspect: bool,
 }
 
 pub struct Provider {
@@ -44,7 +46,13 @@ impl Provider {
 
     pub async fn complete(&self, model: &Model, task: &Task<'_>, meter: &Meter) -> Result<String, Fault> {
         let messages = [Message::new(Role::System, task.instructions), Message::new(Role::User, task.input)];
-        let request = Request { messages: &messages, tools: &[], may_call: true, schema: task.schema };
+        let request = Request {
+            messages: &messages,
+            tools: &[],
+            may_call: true,
+            schema: task.schema,
+            is_suspect: false,
+        };
         self.chat(model, &request, meter, &|_| {})
             .await?
             .content
@@ -60,6 +68,35 @@ impl Provider {
         show: &(dyn Fn(&str) + Sync),
     ) -> Result<Message, Fault> {
         let _slot = self.slots.acquire().await.map_err(anyhow::Error::new)?;
+        let result = self.ask(model, request, meter, show).await;
+        if !request.is_suspect || !matches!(&result, Err(Fault::Outage { status: Some(500), .. })) {
+            return result;
+        }
+        // Some servers answer 500 to a request that they will never take. Waiting for that to
+        // pass would hold up the member's line for an hour.
+        let trivial = Request {
+            messages: &[Message::new(Role::User, "Say OK.")],
+            tools: &[],
+            may_call: true,
+            schema: None,
+            is_suspect: false,
+        };
+        if self.ask(model, &trivial, meter, &|_| {}).await.is_err() {
+            return result;
+        }
+        self.ask(model, request, meter, show).await.map_err(|fault| match fault {
+            Fault::Outage { status: Some(500), reason, .. } => Fault::Rejected(reason),
+            other => other,
+        })
+    }
+
+    async fn ask(
+        &self,
+        model: &Model,
+        request: &Request<'_>,
+        meter: &Meter,
+        show: &(dyn Fn(&str) + Sync),
+    ) -> Result<Message, Fault> {
         // Each round gives up one thing for good, so this ends.
         loop {
             let dialect = self.with_dialect(model, |dialect| dialect.clone());
@@ -72,10 +109,13 @@ impl Provider {
             let request_bytes = body.len();
             let complaint = match self.send(model, Method::POST, &["chat", "completions"], body).await? {
                 Ok(response) => {
-                    let mut completion = Completion::default();
+                    let mut completion = Completion::new(dialect.opens_thinking);
                     let read = read_answer(response, silence(model), &mut completion, show).await;
                     if matches!(read, Ok(None)) || !completion.visible().is_empty() {
                         meter.add(completion.usage(request_bytes));
+                    }
+                    if completion.began_in_thought() {
+                        self.with_dialect(model, |dialect| dialect.opens_thinking = true);
                     }
                     match read? {
                         None => return completion.into_message(),
@@ -93,7 +133,14 @@ impl Provider {
                 Some(change) => {
                     tracing::warn!("the provider rejected part of the request; from now on {change}")
                 }
-                None => return Err(complaint.into_fault(model)),
+                None => {
+                    let private = request
+                        .messages
+                        .iter()
+                        .filter(|message| message.role != Role::System)
+                        .map(Message::text);
+                    return Err(complaint.into_fault(model, &private.collect::<Vec<_>>()));
+                }
             }
         }
     }
@@ -103,7 +150,7 @@ impl Provider {
         let response = self
             .send(model, Method::GET, &["models"], Vec::new())
             .await?
-            .map_err(|complaint| complaint.into_fault(model))?;
+            .map_err(|complaint| complaint.into_fault(model, &[]))?;
         let body = http::body(response, ANSWER_BYTES, silence(model))
             .await
             .map_err(|error| Fault::outage(error.to_string()))?;

@@ -13,6 +13,8 @@ use crate::engine::{Answer, Compaction, Engine, Errand, Fault, Host, Meter, Prog
 
 /// Calls past this many in one step get an error instead of being run.
 const CALLS_PER_STEP: usize = 8;
+/// After this many failed attempts, the fault may lie with the request and not the provider.
+const SUSPECT_AFTER: u32 = 3;
 
 pub struct Run<'a> {
     pub engine: &'a Engine,
@@ -22,6 +24,7 @@ pub struct Run<'a> {
     pub meter: &'a Meter,
     /// The most tokens in a prompt. It shrinks if the provider says that it holds less.
     pub limit: usize,
+    is_suspect: bool,
     host: &'a dyn Host,
     tools: Vec<&'a Tool>,
 }
@@ -32,6 +35,7 @@ impl<'a> Run<'a> {
         Errand { settings, member, host, meter, .. }: Errand<'a>,
         turn: Turn<'a>,
     ) -> Self {
+        let is_suspect = turn.failures >= SUSPECT_AFTER;
         let tools = host.tools().iter().chain(context_tools::TOOLS.iter()).collect();
         Self {
             engine,
@@ -40,6 +44,7 @@ impl<'a> Run<'a> {
             turn,
             meter,
             limit: settings.model.context_tokens.get() as usize,
+            is_suspect,
             host,
             tools,
         }
@@ -50,7 +55,14 @@ impl<'a> Run<'a> {
             self.run_open_calls(progress).await?;
             let steps = progress.work.iter().filter(|message| message.role == Role::Assistant).count();
             let is_last = steps + 1 >= usize::from(self.settings.model.max_steps.get());
-            let reply = self.ask(&progress.work, is_last).await?;
+            let reply = match self.ask(&progress.work, is_last).await {
+                // Many models answer beside their last call, and then have nothing to add.
+                Err(Fault::Empty) if !said(&progress.work, "").is_empty() => {
+                    Message::new(Role::Assistant, "")
+                }
+                Err(Fault::Empty) if steps > 0 && !is_last => self.ask(&progress.work, true).await?,
+                reply => reply?,
+            };
             if reply.tool_calls.is_empty() {
                 return Ok(self.conclude(reply, progress));
             }
@@ -110,13 +122,22 @@ impl<'a> Run<'a> {
             messages.push(Message::new(Role::User, self.turn.asked));
             messages.extend_from_slice(work);
 
-            let request =
-                Request { messages: &messages, tools: &self.tools, may_call: !is_last, schema: None };
-            let result = self
-                .engine
-                .provider
-                .chat(&self.settings.model, &request, self.meter, &|draft| self.host.show(draft))
-                .await;
+            let request = Request {
+                messages: &messages,
+                tools: &self.tools,
+                may_call: !is_last,
+                schema: None,
+                is_suspect: self.is_suspect,
+            };
+            let before = said(work, "");
+            let show = |draft: &str| {
+                if before.is_empty() {
+                    self.host.show(draft)
+                } else {
+                    self.host.show(&format!("{before}\n\n{draft}"))
+                }
+            };
+            let result = self.engine.provider.chat(&self.settings.model, &request, self.meter, &show).await;
             let is_own = |exchange: &Exchange| !exchange.work.is_empty() || !exchange.echo.is_empty();
             match result {
                 Err(Fault::TooLong) if !past.is_empty() => {
@@ -136,10 +157,11 @@ impl<'a> Run<'a> {
     }
 
     fn conclude(mut self, reply: Message, progress: &mut Progress) -> Answer {
-        let exchange = Exchange {
-            echo: reply.echo,
-            ..progress.conclude(self.turn.asked, reply.content.unwrap_or_default())
-        };
+        let answer = said(&progress.work, reply.text());
+        for step in progress.work.iter_mut().filter(|message| message.role == Role::Assistant) {
+            step.content = None;
+        }
+        let exchange = Exchange { echo: reply.echo, ..progress.conclude(self.turn.asked, answer) };
         let room = self.history_room();
         self.turn.thread.exchanges.push(exchange.clone());
         let compaction = window::is_crowded(&self.turn.thread.exchanges, room)
@@ -172,4 +194,18 @@ impl<'a> Run<'a> {
 
 fn work_tokens(work: &[Message]) -> usize {
     work.iter().map(Message::tokens).sum()
+}
+
+/// Everything that the model has said to the member in this turn, ending with `last`, without repeats.
+fn said(work: &[Message], last: &str) -> String {
+    let texts: Vec<&str> = work
+        .iter()
+        .filter(|message| message.role == Role::Assistant)
+        .map(Message::text)
+        .chain([last])
+        .collect();
+    let is_new = |(at, text): &(usize, &&str)| {
+        !text.is_empty() && !texts[at + 1..].iter().any(|later| later.contains(**text))
+    };
+    texts.iter().enumerate().filter(is_new).map(|(_, text)| *text).collect::<Vec<_>>().join("\n\n")
 }

@@ -142,7 +142,7 @@ impl<'a> Api<'a> {
             400 if message.contains("shutting down") => Fault::outage(reason),
             400 | 413 => Fault::Rejected(reason),
             401 | 403 => Fault::Misconfigured(format!("{reason}; check harness.key, which needs runs:write")),
-            408 | 429 | 500.. => Fault::Outage { reason, retry_after },
+            408 | 429 | 500.. => Fault::Outage { reason, status: Some(status), retry_after },
             _ => Fault::Misconfigured(format!("{reason}; check harness.url")),
         })
     }

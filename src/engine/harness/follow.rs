@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Api;
 use crate::config::Model;
-use crate::engine::fault::{Complaint, mentions};
+use crate::engine::fault::{Complaint, mentions, without_quotations};
 use crate::engine::{Fault, Host, Usage, message};
 use crate::text;
 
@@ -210,14 +210,14 @@ impl<'a> Follower<'a> {
 struct Gap;
 
 impl Ending {
-    pub fn into_output(self, model: &Model) -> Result<String, Fault> {
+    pub fn into_output(self, model: &Model, prompt: &str) -> Result<String, Fault> {
         Err(match self {
             Self::Completed(output) => match message::final_text(&output) {
-                "" => Fault::Garbled("harnessd's run ended with no output".into()),
+                "" => Fault::Empty,
                 output => return Ok(output.into()),
             },
             Self::Failed { at_step_cap: true, .. } => Fault::Looped,
-            Self::Failed { error, .. } => provider_fault(&error, model),
+            Self::Failed { error, .. } => provider_fault(&error, model, prompt),
             Self::Cancelled => Fault::Rejected("the run was cancelled at harnessd".into()),
             Self::WantsInput => Fault::Garbled("harnessd's run waited for input, so it was cancelled".into()),
             Self::TimedOut => Fault::TimedOut,
@@ -227,12 +227,13 @@ impl Ending {
 }
 
 /// harnessd passes its provider's refusal on as `… request failed (429): {…}`.
-fn provider_fault(error: &str, model: &Model) -> Fault {
+fn provider_fault(error: &str, model: &Model, prompt: &str) -> Fault {
     let refusal =
         error.split_once("): ").and_then(|(head, body)| Some((head.rsplit_once('(')?.1.parse().ok()?, body)));
     if let Some((status @ 400..600, body)) = refusal {
-        return Complaint { status, body: body.into(), retry_after: None }.into_fault(model);
+        return Complaint { status, body: body.into(), retry_after: None }.into_fault(model, &[prompt]);
     }
-    let reason = format!("harnessd's run failed: {}", text::one_line(error, 300));
+    let reason =
+        format!("harnessd's run failed: {}", without_quotations(&text::one_line(error, 300), &[prompt]));
     if mentions(&error.to_lowercase(), PASSING) { Fault::outage(reason) } else { Fault::Garbled(reason) }
 }

@@ -131,7 +131,7 @@ impl Engine {
         progress.run = None;
         let (usage, last_prompt_tokens) = follower.usage(order.system.len() + order.prompt.len(), &ending);
         errand.meter.add(usage);
-        let output = ending.into_output(&errand.settings.model)?;
+        let output = ending.into_output(&errand.settings.model, order.prompt)?;
         Ok(Completed { id, conversation, output, last_prompt_tokens })
     }
 }

@@ -1,7 +1,10 @@
 //! The real binary on a fresh data folder, between strict fakes on loopback. All people here are made up.
 
 pub mod app;
+pub mod harness;
+pub mod mcp;
 pub mod model;
+pub mod screener;
 pub mod telegram;
 
 use std::time::{Duration, Instant};
@@ -9,12 +12,16 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 pub use app::App;
+pub use harness::Harness;
 pub use model::{Model, Reply};
 pub use telegram::{Answer, Sent, Telegram, User};
 
 pub const BOT_TOKEN: &str = "4242:CANARY-token";
 pub const MODEL_KEY: &str = "sk-CANARY-key";
 pub const SECRET: &str = "CANARY-webhook-secret";
+
+pub const AUTO_CONSENT: (&str, &str) = ("APPLIANCE_COMMUNITY__CONSENT", "auto");
+pub const SUMMARIZE_AT_ONCE: (&str, &str) = ("APPLIANCE_SUMMARIZER__QUIET_SECONDS", "0");
 
 pub const ANA: User = User { id: 7_000_000_001, name: "Ana" };
 pub const BEN: User = User { id: 7_000_000_002, name: "Ben" };
@@ -24,14 +31,32 @@ pub struct World {
     pub app: App,
     pub telegram: Telegram,
     pub model: Model,
+    pub harness: Harness,
+}
+
+#[derive(Clone, Copy)]
+pub enum Engine {
+    BuiltIn,
+    Harness,
+}
+
+impl Engine {
+    /// Like [`World::start`], on this engine.
+    pub async fn start(self, settings: &[(&str, &str)]) -> World {
+        let mut world = World::prepare(&[]).await;
+        if let Self::Harness = self {
+            world.app.set(&[("HARNESS_URL", &world.harness.url)]);
+        }
+        world.app.set(settings);
+        world.restart().await;
+        world
+    }
 }
 
 impl World {
     /// Running, by webhook, with `settings` as extra variables. An empty value unsets one.
     pub async fn start(settings: &[(&str, &str)]) -> Self {
-        let mut world = Self::prepare(settings).await;
-        world.restart().await;
-        world
+        Engine::BuiltIn.start(settings).await
     }
 
     /// Not yet running.
@@ -51,7 +76,7 @@ impl World {
             ("APPLIANCE_LOG__LEVEL", "debug"),
         ]);
         app.set(settings);
-        Self { app, telegram, model }
+        Self { app, telegram, harness: Harness::start(&model.url).await, model }
     }
 
     /// Kills the server with SIGKILL if it is running, and starts it.
@@ -109,6 +134,7 @@ impl Drop for World {
         }
         assert_eq!(self.telegram.refused(), Vec::<String>::new(), "Telegram refused calls");
         assert_eq!(self.model.refused(), Vec::<String>::new(), "the model refused requests");
+        assert_eq!(self.harness.lock().refused, Vec::<String>::new(), "harnessd refused runs");
         assert!(!log.contains("CANARY"), "a secret reached the log:\n{log}");
         assert!(!log.contains("panic at"), "{log}");
         assert!(self.telegram.all_sent().iter().all(|sent| !sent.text.contains("CANARY")));
@@ -163,4 +189,21 @@ macro_rules! assert_lacks {
         let text = $text.to_string();
         $(assert!(!text.contains(&$part.to_string()), "did not expect {:?} in:\n{text}", $part);)+
     }};
+}
+
+/// Declares tests that run once on each engine.
+macro_rules! on_both_engines {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[tokio::test]
+            async fn built_in() {
+                super::$name(crate::support::Engine::BuiltIn).await;
+            }
+
+            #[tokio::test]
+            async fn harnessd() {
+                super::$name(crate::support::Engine::Harness).await;
+            }
+        }
+    )*};
 }

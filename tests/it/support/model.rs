@@ -188,7 +188,7 @@ impl Request {
     }
 
     pub fn system(&self) -> &str {
-        self.messages()[0]["content"].as_str().unwrap()
+        self.messages()[0]["content"].as_str().unwrap_or_default()
     }
 
     /// The newest user message.
