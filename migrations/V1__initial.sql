@@ -72,6 +72,7 @@ CREATE TABLE memories (
     offered          TEXT, -- the profile last offered as a card
     offered_at       INTEGER NOT NULL DEFAULT 0,
     hidden           INTEGER NOT NULL DEFAULT 0,
+    times_hidden     INTEGER NOT NULL DEFAULT 0,
     hidden_card      TEXT  -- their own words, while they are hidden
 ) STRICT;
 

@@ -1,4 +1,4 @@
-//! The embedded prompts and the bot's fixed wording, as templates.
+//! The embedded files, and the prompts and fixed wording among them as templates.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -15,9 +15,19 @@ use crate::text;
 struct Assets;
 
 /// An embedded text file, by its path under `assets/`.
+pub fn find(path: &str) -> Option<String> {
+    Assets::get(path).map(|file| String::from_utf8_lossy(&file.data).into())
+}
+
+/// The same, for a path written in the source.
 pub fn file(path: &str) -> String {
-    let file = Assets::get(path).unwrap_or_else(|| panic!("assets/{path} is not embedded"));
-    String::from_utf8_lossy(&file.data).into()
+    find(path).unwrap_or_else(|| panic!("assets/{path} is not embedded"))
+}
+
+/// The paths of the files in `folder`, relative to it.
+pub fn under(folder: &str) -> impl Iterator<Item = String> + use<> {
+    let folder = folder.to_owned();
+    Assets::iter().filter_map(move |path| path.strip_prefix(&folder).map(Into::into))
 }
 
 /// A fixed message, as Markdown. Every value is escaped, so a member's text stays text.

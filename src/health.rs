@@ -17,23 +17,23 @@ pub enum State {
 }
 
 #[derive(Clone, Default)]
-pub struct Health(Arc<Mutex<BTreeMap<&'static str, State>>>);
+pub struct Health(Arc<Mutex<BTreeMap<String, State>>>);
 
 impl Health {
     /// Records a part's state and says whether it changed, so that an outage is logged once.
-    pub fn set(&self, part: &'static str, state: State) -> bool {
-        let before = self.lock().insert(part, state);
+    pub fn set(&self, part: &str, state: State) -> bool {
+        let before = self.lock().insert(part.into(), state);
         if before == Some(State::Down) && state == State::Ok {
             tracing::info!("{part} works again");
         }
         before != Some(state)
     }
 
-    pub fn parts(&self) -> BTreeMap<&'static str, State> {
+    pub fn parts(&self) -> BTreeMap<String, State> {
         self.lock().clone()
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<&'static str, State>> {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, State>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -4,10 +4,14 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use reqwest::{Certificate, Client, Response, header};
+use reqwest::{Certificate, Client, ClientBuilder, Response, header};
 use sse_stream::{Sse, SseByteStream};
 
 pub fn client() -> Result<Client> {
+    builder().build().context("set up the HTTP client")
+}
+
+pub fn builder() -> ClientBuilder {
     // Embedded as well as the system's, which an empty image lacks.
     let roots =
         webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().filter_map(|root| Certificate::from_der(root).ok());
@@ -17,8 +21,6 @@ pub fn client() -> Result<Client> {
         .connect_timeout(Duration::from_secs(10))
         // A redirect would carry a member's words to a host the operator did not name.
         .redirect(reqwest::redirect::Policy::none())
-        .build()
-        .context("set up the HTTP client")
 }
 
 /// The error and its causes, without the URL: that may hold a token.

@@ -18,6 +18,7 @@ pub mod mcp;
 pub mod messaging;
 pub mod safety;
 pub mod server;
+pub mod services;
 pub mod store;
 pub mod telegram;
 pub mod text;

@@ -19,13 +19,7 @@ pub fn show(loaded: &Loaded, json: bool) -> Result<String> {
         Value::String(text) => text.clone(),
         other => other.to_string(),
     };
-    let key_width = settings.iter().map(|setting| setting.key.len()).max().unwrap_or(0);
-    let value_width = settings.iter().map(|setting| shown(&setting.value).chars().count()).max().unwrap_or(0);
-    let lines: Vec<String> = settings
-        .iter()
-        .map(|setting| {
-            format!("{:key_width$}  {:value_width$}  {}", setting.key, shown(&setting.value), setting.source)
-        })
-        .collect();
-    Ok(lines.join("\n"))
+    Ok(super::columns(
+        settings.into_iter().map(|setting| [setting.key, shown(&setting.value), setting.source]).collect(),
+    ))
 }

@@ -32,6 +32,12 @@ pub struct SettingFlags {
     /// The address of harnessd, to use it as the engine
     #[arg(long, global = true, value_name = "URL")]
     harness_url: Option<String>,
+    /// The stack whose services and tools to use
+    #[arg(long, global = true, value_name = "NAME")]
+    stack: Option<String>,
+    /// Where services, recipes and stacks are kept
+    #[arg(long, global = true, value_name = "FOLDER")]
+    catalog_dir: Option<String>,
     /// text or json
     #[arg(long, global = true, value_name = "FORMAT")]
     log_format: Option<String>,
@@ -56,6 +62,8 @@ impl SettingFlags {
             ("model.url", "--model-url", self.model_url),
             ("model.name", "--model", self.model),
             ("harness.url", "--harness-url", self.harness_url),
+            ("stack", "--stack", self.stack),
+            ("catalog_dir", "--catalog-dir", self.catalog_dir),
             ("log.format", "--log-format", self.log_format),
         ];
         let named = named.into_iter().filter_map(|(key, flag, value)| {

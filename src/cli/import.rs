@@ -65,6 +65,12 @@ fn describe(report: &Report) -> String {
         Some(count) => row("exchanges", count),
         None => "Transcripts were not read. To bring them too, run this again with --harness-url.".into(),
     });
+    if report.members_without_transcript > 0 {
+        lines.push(format!(
+            "Members whose conversation harnessd does not have: {}.",
+            report.members_without_transcript
+        ));
+    }
     if report.shortened_cards > 0 {
         lines.push(format!("Profiles shortened to fit a card: {}.", report.shortened_cards));
     }

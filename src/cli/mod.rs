@@ -6,6 +6,7 @@ mod import;
 mod jobs;
 mod logging;
 mod safety;
+mod svc;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -30,6 +31,8 @@ struct Cli {
 enum Command {
     /// Run the bot
     Serve,
+    /// Run sidecar services, whose tools the Connector can use
+    Svc(svc::Arguments),
     /// Show every setting and where its value came from, with secrets masked
     Config {
         /// Print JSON
@@ -47,7 +50,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     match run(&flags::with_set(Cli::command()).get_matches()) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
@@ -55,7 +58,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(matches: &ArgMatches) -> Result<()> {
+fn run(matches: &ArgMatches) -> Result<ExitCode> {
     let cli = Cli::from_arg_matches(matches)?;
     let flags = cli.settings.into_flags(matches);
     let loaded = Loaded::read(&flags)?;
@@ -65,11 +68,13 @@ fn run(matches: &ArgMatches) -> Result<()> {
     }
     match cli.command {
         Command::Serve => block_on(server::serve(Config::new(loaded.settings, flags))),
+        Command::Svc(arguments) => return block_on(svc::run(loaded.settings, arguments)),
         Command::Config { json } => print(&config::show(&loaded, json)?),
         Command::Safety(arguments) => print(&block_on(safety::run(&loaded.settings, arguments))?),
         Command::Import(source) => print(&block_on(import::run(&loaded, source))?),
         Command::Jobs(arguments) => print(&block_on(jobs::run(&loaded.settings, arguments))?),
     }
+    .map(|()| ExitCode::SUCCESS)
 }
 
 /// One thread: the work is waiting on others, and the store has threads of its own.
@@ -87,4 +92,19 @@ fn print(text: &str) -> Result<()> {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+/// Rows as lines, with their cells lined up.
+fn columns<const N: usize>(rows: Vec<[String; N]>) -> String {
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        row.iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}  "))
+            .collect::<String>()
+            .trim_end()
+            .to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }

@@ -66,6 +66,12 @@ pub fn publish_as_of(
 
 /// Takes the card down, and stops offers of a new one until the member asks. Their own words are kept for then.
 pub fn hide(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    memory::count_hiding(tx, member)?;
+    hide_again(tx, member)
+}
+
+/// Takes down a card that was typed before the member's last `/hide`, but passed the screener after it.
+pub fn hide_again(tx: &Tx<'_>, member: MemberId) -> Result<()> {
     let own = get(tx, member)?.filter(|card| card.author == Author::Member).map(|card| card.profile);
     let kept = own.or(memory::get(tx, member)?.hidden_card);
     tx.run("DELETE FROM cards WHERE member_id = ?", [member])?;

@@ -19,12 +19,13 @@ pub struct Memory {
     pub offered_at: Millis,
     /// The member took their card down.
     pub hidden: bool,
+    pub times_hidden: u32,
     /// The card that they had typed, while it is down.
     pub hidden_card: Option<Profile>,
 }
 
 pub fn get(db: &Db, member: MemberId) -> Result<Memory> {
-    db.one("SELECT profile, turns, summarized_turns, offered, offered_at, hidden, hidden_card FROM memories WHERE member_id = ?", [member], |row| {
+    db.one("SELECT profile, turns, summarized_turns, offered, offered_at, hidden, hidden_card, times_hidden FROM memories WHERE member_id = ?", [member], |row| {
         let profile = |column: usize| row.get::<_, Option<Json<Profile>>>(column).map(|stored| stored.map(|json| json.0));
         Ok(Memory {
             profile: profile(0)?,
@@ -32,7 +33,7 @@ pub fn get(db: &Db, member: MemberId) -> Result<Memory> {
             summarized_turns: row.get(2)?,
             offered: profile(3)?,
             offered_at: row.get(4)?,
-            hidden: row.get(5)?, hidden_card: profile(6)?,
+            hidden: row.get(5)?, hidden_card: profile(6)?, times_hidden: row.get(7)?,
         })
     })?
     .with_context(|| format!("there is no member {member}"))
@@ -61,9 +62,14 @@ pub fn note_offer(tx: &Tx<'_>, member: MemberId, profile: &Profile) -> Result<()
     Ok(())
 }
 
+pub(super) fn count_hiding(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    tx.run("UPDATE memories SET times_hidden = times_hidden + 1 WHERE member_id = ?", [member])?;
+    Ok(())
+}
+
 pub(super) fn set_hidden(tx: &Tx<'_>, member: MemberId, hidden: bool, card: Option<&Profile>) -> Result<()> {
     tx.run(
-        "UPDATE memories SET hidden = ?, hidden_card = ? WHERE member_id = ?",
+        "UPDATE memories SET hidden = ?1, hidden_card = ?2 WHERE member_id = ?3",
         (hidden, card.map(Json), member),
     )?;
     Ok(())

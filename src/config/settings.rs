@@ -20,6 +20,7 @@ pub const ALIASES: &[(&str, &str)] = &[
     ("HARNESS_URL", "harness.url"),
     ("MCP_SERVER_URL", "mcp.url"),
     ("SAFETY_SCREENER_URL", "safety.url"),
+    ("HARNESSED_NET", "svc.network"),
     ("SOCIALAGENT_SYSTEM_PROMPT", "persona.prompt"),
 ];
 
@@ -51,10 +52,13 @@ macro_rules! positive {
 }
 
 section!(Settings {
-    data_dir: PathBuf = platform_data_dir(),
+    data_dir: PathBuf = platform_data_dir("appliance"),
     listen: Listen = Listen(([127, 0, 0, 1], 8081).into()),
     public_url: Option<WebUrl>,
     shutdown_seconds: u16 = 8,
+    catalog_dir: PathBuf = "catalog".into(),
+    stack: Option<String>,
+    svc: Svc,
     log: Log,
     telegram: Telegram,
     model: Model,
@@ -110,6 +114,16 @@ section!(Safety {
     timeout_seconds: NonZeroU16 = positive!(30),
 });
 
+section!(Svc {
+    runtime: Option<RuntimeKind>,
+    network: Option<String>,
+    scan: Option<String>,
+    state_dir: PathBuf = platform_data_dir("appliance-svc"),
+    health_seconds: NonZeroU16 = positive!(60),
+    probe_seconds: NonZeroU16 = positive!(15),
+    tool_seconds: NonZeroU16 = positive!(20),
+});
+
 section!(Persona {
     prompt: Option<String>,
 });
@@ -163,6 +177,22 @@ pub enum OnOutage {
     Allow,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RuntimeKind {
+    Podman,
+    Docker,
+}
+
+impl RuntimeKind {
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Podman => "podman",
+            Self::Docker => "docker",
+        }
+    }
+}
+
 impl Mcp {
     /// Where a client on this machine finds a listener on `address`.
     pub fn local_url(mut address: SocketAddr) -> WebUrl {
@@ -176,7 +206,9 @@ impl Mcp {
 impl Settings {
     /// Fills in the defaults that depend on other settings.
     pub(super) fn derive_defaults(&mut self) {
-        self.data_dir = from_home(&self.data_dir);
+        for folder in [&mut self.data_dir, &mut self.catalog_dir, &mut self.svc.state_dir] {
+            *folder = from_home(folder);
+        }
         let reachable = self.telegram.webhook_secret.is_some() || self.public_url.is_some();
         self.telegram.mode.get_or_insert(if reachable {
             TelegramMode::Webhook
@@ -237,6 +269,13 @@ impl Settings {
                 "give the base address, without /chat/completions",
             ),
             (
+                self.svc.network.as_deref().is_some_and(|name| {
+                    !url_safe(name) || name.starts_with('-') || matches!(name, "host" | "none")
+                }),
+                "svc.network",
+                "give a network's name; `host` would open services on every interface, and `none` cut them off",
+            ),
+            (
                 self.model.context_tokens.get() < 3000,
                 "model.context_tokens",
                 "the prompt and a short conversation need at least 3000",
@@ -253,15 +292,18 @@ impl Settings {
         self.public_url.clone_from(&running.public_url);
         self.log.clone_from(&running.log);
         self.telegram.clone_from(&running.telegram);
+        self.catalog_dir.clone_from(&running.catalog_dir);
+        self.stack.clone_from(&running.stack);
+        self.svc.clone_from(&running.svc);
         self.mcp.clone_from(&running.mcp);
         self.model.concurrency = running.model.concurrency;
         *self != wanted
     }
 }
 
-fn platform_data_dir() -> PathBuf {
+fn platform_data_dir(name: &str) -> PathBuf {
     etcetera::base_strategy::choose_native_strategy()
-        .map_or_else(|_| "data".into(), |dirs| dirs.data_dir().join("appliance"))
+        .map_or_else(|_| name.into(), |dirs| dirs.data_dir().join(name))
 }
 
 /// Expands `~/`, which no shell has done for a path in a file.

@@ -1,6 +1,5 @@
 //! Reads the settings file, `.env` and the environment into entries that remember their origin.
 
-use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -9,11 +8,11 @@ use figment::value::{Dict, Map};
 use figment::{Metadata, Profile, Provider};
 
 use super::settings::ALIASES;
+use crate::text::read_file;
 
 const PREFIX: &str = "APPLIANCE_";
 /// Stands in for `$` while `.env` is parsed.
 const DOLLAR: &str = "\u{f8ff}";
-const FILE_LIMIT: u64 = 1 << 20;
 
 /// One value for one key. `source` names the exact variable, file or flag.
 #[derive(Clone, Debug)]
@@ -51,7 +50,7 @@ impl Variables {
     pub fn from_dotenv() -> Result<Self> {
         let path = Path::new(".env");
         // Python's virtual environments often have this name.
-        let text = if path.is_dir() { String::new() } else { read(path)?.unwrap_or_default() };
+        let text = if path.is_dir() { String::new() } else { read_file(path)?.unwrap_or_default() };
         // Only `${NAME}` is expanded. The library would also turn "$20 a month" into " a month".
         let text = text
             .replace('$', DOLLAR)
@@ -102,7 +101,7 @@ pub fn variable_of(key: &str) -> String {
 
 /// The entries of a TOML file, or `None` if there is no such file.
 pub fn file_entries(path: &Path) -> Result<Option<Vec<Entry>>> {
-    let Some(text) = read(path)? else { return Ok(None) };
+    let Some(text) = read_file(path)? else { return Ok(None) };
     // The library's full message quotes the line, which may hold a secret.
     let table: toml::Table = toml::from_str(&text).map_err(|error| {
         let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start.min(text.len()))];
@@ -121,7 +120,7 @@ pub fn file_entries(path: &Path) -> Result<Option<Vec<Entry>>> {
             format!("{key} in {}: expected text, a number, true or false", path.display())
         })?;
         // So that the same file finds the same data from any working folder.
-        if key == "data_dir" && !value.is_empty() && !value.starts_with("~/") {
+        if key.ends_with("_dir") && !value.is_empty() && !value.starts_with("~/") {
             value = path.with_file_name("").join(value).to_string_lossy().into();
         }
         entries.push(Entry { key, value, source: path.display().to_string() });
@@ -138,16 +137,5 @@ fn as_text(value: &toml::Value) -> Option<String> {
         toml::Value::Boolean(flag) => Some(flag.to_string()),
         toml::Value::Array(items) => Some(items.iter().map(as_text).collect::<Option<Vec<_>>>()?.join(",")),
         toml::Value::Datetime(_) | toml::Value::Table(_) => None,
-    }
-}
-
-fn read(path: &Path) -> Result<Option<String>> {
-    if path.metadata().is_ok_and(|file| file.len() > FILE_LIMIT) {
-        bail!("{} is over 1 MiB, so it is not a settings file", path.display());
-    }
-    match std::fs::read_to_string(path) {
-        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-        Err(error) => Err(error).with_context(|| format!("read {} as UTF-8 text", path.display())),
     }
 }

@@ -86,7 +86,10 @@ pub async fn run(
         "profile" if arguments.chars().count() > Profile::SUMMARY_CHARS => {
             say("card_too_long", json!({ "most": Profile::SUMMARY_CHARS }))?
         }
-        "profile" => return Ok(share(route, Shared::Card(arguments))),
+        "profile" => {
+            let times_hidden = store.read(move |db| memory::get(db, member)).await?.times_hidden;
+            return Ok(share(route, Shared::Card { text: arguments, times_hidden }));
+        }
         "hide" => {
             return Ok(reply_with(route, move |tx| {
                 cards::hide(tx, member).and_then(|()| say("card_hidden", ()))

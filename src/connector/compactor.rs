@@ -6,8 +6,8 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::{Connector, after_fault, limits};
-use crate::community::MemberId;
-use crate::engine::{Compaction, Meter};
+use crate::community::{MemberId, members};
+use crate::engine::{Compaction, Errand, Host, Meter, Progress};
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::store::Tx;
 
@@ -31,14 +31,28 @@ impl Handler for Compactor {
         let member: MemberId = job.key.parse()?;
         let settings = self.0.config.get();
         let allowed = settings.limits.clone();
-        if self.0.store.read(move |db| limits::spent(db, &allowed, member)).await?.is_some() {
+        let (spent, who) = self
+            .0
+            .store
+            .read(move |db| Ok((limits::spent(db, &allowed, member)?, members::get(db, member)?)))
+            .await?;
+        if spent.is_some() {
             return Ok(Next::WaitUntil(limits::next_reset()).into());
         }
         let meter = Meter::default();
-        let compacted = self.0.engine.compact(&settings, member, job.payload()?, &meter).await;
+        let errand = Errand { settings: &settings, member, uid: &who.uid, host: self, meter: &meter };
+        let compacted = self.0.engine.compact(errand, job.payload()?).await;
         let usage = meter.total();
         Ok(compacted
             .map_or_else(|fault| after_fault(&fault, job.failures), |_| Next::Done)
             .with(move |tx| limits::record_usage(tx, member, usage)))
+    }
+}
+
+/// Each round of notes is committed as it ends, and the next is planned from what is stored.
+#[async_trait]
+impl Host for Compactor {
+    async fn checkpoint(&self, _: &Progress) -> Result<()> {
+        Ok(())
     }
 }

@@ -14,17 +14,36 @@ pub fn once(
     call: &impl Serialize,
     act: impl FnOnce() -> Result<Value>,
 ) -> Result<Value> {
-    if let Some(Json(recorded)) =
-        tx.value("SELECT result FROM tool_results WHERE job_id = ? AND call = ?", (turn, Json(call)))?
-    {
-        return Ok(recorded);
+    match begin(tx, turn, call, &Value::Null)? {
+        Some(recorded) => Ok(recorded),
+        None => act().and_then(|result| finish(tx, turn, call, &result).map(|()| result)),
     }
-    let result = act()?;
+}
+
+/// The call's recorded result. If there is none, `provisional` stands as that until [`finish`].
+pub fn begin(tx: &Tx<'_>, turn: JobId, call: &impl Serialize, provisional: &Value) -> Result<Option<Value>> {
+    if let Some(recorded) = recorded(tx, turn, call)? {
+        return Ok(Some(recorded));
+    }
     tx.run(
         "INSERT INTO tool_results (job_id, call, result) VALUES (?, ?, ?)",
-        (turn, Json(call), Json(&result)),
+        (turn, Json(call), Json(provisional)),
     )?;
-    Ok(result)
+    Ok(None)
+}
+
+pub fn recorded(db: &Db, turn: JobId, call: &impl Serialize) -> Result<Option<Value>> {
+    Ok(db
+        .value("SELECT result FROM tool_results WHERE job_id = ? AND call = ?", (turn, Json(call)))?
+        .map(|Json(result)| result))
+}
+
+pub fn finish(tx: &Tx<'_>, turn: JobId, call: &impl Serialize, result: &Value) -> Result<()> {
+    tx.run(
+        "UPDATE tool_results SET result = ? WHERE job_id = ? AND call = ?",
+        (Json(result), turn, Json(call)),
+    )?;
+    Ok(())
 }
 
 pub fn any(db: &Db, turn: JobId) -> Result<bool> {

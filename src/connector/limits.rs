@@ -11,6 +11,7 @@ use crate::store::{Db, Tx};
 const EVERYONE: MemberId = 0;
 const USAGE_KEPT_DAYS: i64 = 400;
 
+#[derive(PartialEq, Eq)]
 pub enum Pace {
     Within,
     /// The first message past the limit, which is the one to tell them about.

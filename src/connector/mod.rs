@@ -7,6 +7,7 @@ mod effects;
 mod intake;
 mod limits;
 pub mod live;
+pub mod outside;
 mod prompt;
 mod requests;
 mod screening;
@@ -22,6 +23,7 @@ use crate::config::{Config, WebUrl};
 use crate::engine::{Engine, Fault};
 use crate::jobs::{Handler, Next};
 use crate::safety::Screener;
+use crate::services::sidecars::Sidecars;
 use crate::store::Store;
 
 pub use callers::Caller;
@@ -37,6 +39,7 @@ pub struct Connector {
     pub config: Config,
     pub engine: Engine,
     pub screener: Screener,
+    pub sidecars: Sidecars,
     /// Where harnessd reaches the tools.
     pub mcp_url: WebUrl,
     pub live: live::LiveTurns,

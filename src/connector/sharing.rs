@@ -14,7 +14,7 @@ use crate::assets::say;
 use crate::clock;
 use crate::community::cards::{self, Author};
 use crate::community::outbox::Route;
-use crate::community::{MemberId, Profile, directory};
+use crate::community::{MemberId, Profile, directory, memory};
 use crate::config::Settings;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::messaging::relay::{self, Relay, Relayed};
@@ -30,7 +30,11 @@ const MOST_WAITING: u32 = 50;
 pub enum Shared {
     /// The member's own name, which is waiting in their record.
     Name,
-    Card(String),
+    /// `times_hidden` is the member's count as they typed it. A `/hide` since then outranks it.
+    Card {
+        text: String,
+        times_hidden: u32,
+    },
     Relay(Relay),
 }
 
@@ -62,13 +66,17 @@ pub fn share(
 fn apply(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, shared: &Shared) -> Result<()> {
     let reply = match shared {
         Shared::Name => return Ok(()),
-        Shared::Card(text) => {
+        Shared::Card { text, times_hidden } => {
+            let is_overtaken = memory::get(tx, member)?.times_hidden > *times_hidden;
             cards::publish(
                 tx,
                 member,
                 &Profile { summary: text.clone(), ..Profile::default() },
                 Author::Member,
             )?;
+            if is_overtaken {
+                return cards::hide_again(tx, member);
+            }
             say("card_saved", json!({ "card": say("card", directory::person(tx, member)?)? }))?
         }
         Shared::Relay(relay) => match relay::send(tx, settings, member, route, relay)? {
@@ -83,7 +91,7 @@ fn tell_unscreened(tx: &Tx<'_>, route: &Route, shared: &Shared) -> Result<()> {
     match shared {
         // It is screened again before anything else of theirs is.
         Shared::Name => Ok(()),
-        Shared::Card(_) => route.message(say("unscreened", json!({ "subject": "card" }))?).send(tx),
+        Shared::Card { .. } => route.message(say("unscreened", json!({ "subject": "card" }))?).send(tx),
         Shared::Relay(_) => route.message(say("unscreened", json!({ "subject": "relay" }))?).send(tx),
     }
 }
@@ -103,7 +111,7 @@ impl Handler for Sharing {
             Shared::Name => {
                 (Subject::Name, self.0.screen_name(&settings, member).await.map(|()| Verdict::Allowed))
             }
-            Shared::Card(text) => (Subject::Card, self.0.screen(&settings, member, text).await),
+            Shared::Card { text, .. } => (Subject::Card, self.0.screen(&settings, member, text).await),
             Shared::Relay(Relay { text, .. }) => {
                 (Subject::Relay, self.0.screen(&settings, member, text).await)
             }

@@ -1,6 +1,7 @@
 //! The eight social tools. Who is calling comes from the [`Caller`], never from an argument.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -8,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::limits::{self, Pace};
 use super::sharing::{self, Shared};
-use super::{Caller, Connector, effects, screening};
-use crate::community::directory::{self, Lookup};
+use super::{Caller, Connector, effects, outside, screening};
+use crate::community::directory::{self, Lookup, Person};
 use crate::community::{MemberId, cards, memory};
 use crate::config::Settings;
 use crate::engine::tools::{self, Tool};
@@ -20,6 +21,8 @@ use crate::safety::{Outage, Verdict};
 use crate::store::{Db, Tx};
 use crate::{clock, matching, text};
 
+/// harnessd gives a call 30 seconds. A slower verdict is waited for in the queue.
+const SCREENING_TIME: Duration = Duration::from_secs(10);
 const DEFAULT_RESULTS: u32 = 5;
 const FEED_EVENTS: u32 = 10;
 const EARLIER_MESSAGES: u32 = 5;
@@ -73,21 +76,43 @@ struct Letter {
 /// Runs a tool. A wrong call gets `{"error": …}`.
 pub async fn call(connector: &Connector, caller: Caller, name: &str, arguments: &str) -> Result<Value> {
     tracing::debug!(tool = name, "tool call");
+    if !SOCIAL.iter().any(|tool| tool.name == name) {
+        return outside::call(connector, &caller, name, arguments).await;
+    }
     let call = match parse(name, arguments) {
         Err(fault) => return Ok(json!({ "error": fault })),
         Ok(Call::Read(call)) => return connector.store.read(move |db| read(db, caller.member, call)).await,
         Ok(Call::Change(call)) => call,
     };
     let settings = connector.config.get();
-    let verdict = match &call {
-        Change::Send(Letter { message, .. }) if relay::fault_in(message).is_none() => {
-            match connector.screen(&settings, caller.member, message).await {
-                Err(error) if error.is::<Outage>() => None,
-                judged => Some(judged?),
-            }
+    let to_screen = match &call {
+        Change::Send(Letter { message, .. }) => {
+            Some(message).filter(|message| relay::fault_in(message).is_none())
         }
-        _ => Some(Verdict::Allowed),
+        // In a turn it comes from words that were screened already.
+        Change::SaveInsight(Insight { insight }) => Some(insight)
+            .filter(|insight| caller.turn.is_none() && insight.len() <= 4 * memory::INSIGHT_CHARS),
+        Change::CollectMessages => None,
     };
+    let mut verdict = Some(Verdict::Allowed);
+    if let Some(text) = to_screen {
+        // A turn was counted when it came in.
+        let (member, allowed) = (caller.member, settings.limits.clone());
+        if caller.turn.is_none()
+            && connector
+                .store
+                .write(move |tx| limits::count_message(tx, &allowed, member, clock::now()))
+                .await?
+                != Pace::Within
+        {
+            return Ok(json!({ "error": "not done: too many messages in one minute" }));
+        }
+        verdict = match tokio::time::timeout(SCREENING_TIME, connector.screen(&settings, member, text)).await
+        {
+            Ok(Err(error)) if !error.is::<Outage>() => return Err(error),
+            judged => judged.ok().and_then(Result::ok),
+        };
+    }
     connector
         .store
         .write(move |tx| {
@@ -161,8 +186,15 @@ fn change(
                     json!({ "error": format!("not saved: an insight is 1 to {} characters", memory::INSIGHT_CHARS) }),
                 );
             }
-            memory::save_insight(tx, member, &insight)?;
-            json!({ "status": "saved" })
+            match verdict {
+                Some(Verdict::Allowed) => {
+                    memory::save_insight(tx, member, &insight).map(|()| json!({ "status": "saved" }))?
+                }
+                Some(Verdict::Blocked(categories)) => {
+                    json!({ "error": screening::refusal(tx, member, Subject::Message, &categories)? })
+                }
+                None => json!({ "error": "not saved: the safety check is down; try again later" }),
+            }
         }
         Change::Send(letter) => send(tx, settings, caller, letter, verdict)?,
         Change::CollectMessages => {
@@ -190,17 +222,16 @@ fn send(
     let Some(route) = &caller.route else {
         return Ok(json!({ "error": "not sent: the member has blocked the bot, and must unblock it first" }));
     };
-    if let (Some(turn), Lookup::Found(person)) = (caller.turn, directory::look_up(tx, recipient)?)
-        && let Some(result) = effects::inherited_relay(tx, turn, &person.handle)?
+    let to = match directory::look_up(tx, recipient)? {
+        Lookup::Found(person) => Some(Person { card: None, ..person }),
+        _ => None,
+    };
+    if let (Some(turn), Some(to)) = (caller.turn, &to)
+        && let Some(result) = effects::inherited_relay(tx, turn, &to.handle)?
     {
         return Ok(result);
     }
-    // A turn was counted when it came in.
-    if caller.turn.is_none()
-        && !matches!(limits::count_message(tx, &settings.limits, member, clock::now())?, Pace::Within)
-    {
-        return Ok(json!({ "error": "not sent: too many messages in one minute" }));
-    }
+
     let relay = Relay { recipient: recipient.clone(), text: message.clone(), is_typed: false };
     Ok(match verdict {
         Some(Verdict::Allowed) => json!(relay::send(tx, settings, member, route, &relay)?),
@@ -210,7 +241,7 @@ fn send(
         }
         None => {
             sharing::share(tx, settings, member, route, &Shared::Relay(relay))?;
-            json!({ "status": "not_sent_yet_waiting_for_the_safety_check" })
+            json!({ "status": "not_sent_yet_waiting_for_the_safety_check", "to": to })
         }
     })
 }

@@ -46,6 +46,16 @@ pub struct Remote {
     /// The run that gave the last answer, and the size of its last prompt.
     pub last_run: Option<String>,
     pub tokens: u32,
+    /// The conversation holds the exchanges from this one on.
+    pub from_seq: i64,
+    /// It is too long, or is not what the member has seen, so the next turn starts another.
+    pub is_stale: bool,
+}
+
+impl Remote {
+    pub fn stale(&self) -> Self {
+        Self { is_stale: true, ..self.clone() }
+    }
 }
 
 impl Exchange {
@@ -118,18 +128,22 @@ pub fn set_remote(tx: &Tx<'_>, member: i64, remote: &Remote) -> Result<()> {
     Ok(())
 }
 
-/// Puts a transcript from elsewhere ahead of whatever it lacks of the member's thread, and returns
-/// how many exchanges were new. A thread that was compacted or restarted has moved on, and is left alone.
-pub fn merge(tx: &Tx<'_>, member: i64, transcript: Thread) -> Result<usize> {
+/// Joins a transcript from elsewhere to the member's thread, and returns how many exchanges were new.
+/// Where the two share none, `ours_are_newer` decides the order. A thread that was compacted or
+/// restarted has moved on, and is left alone.
+pub fn merge(tx: &Tx<'_>, member: i64, transcript: Thread, ours_are_newer: bool) -> Result<usize> {
     let ours = newest(tx, member, 0, u32::MAX)?;
     if start(tx, member)?.first_seq > 0 || ours.first().is_some_and(|first| first.seq > 0) {
         return Ok(0);
     }
     let theirs = &transcript.exchanges;
     let said: HashSet<_> = theirs.iter().map(|exchange| (&exchange.asked, &exchange.answer)).collect();
-    let only_ours = ours.iter().filter(|exchange| !said.contains(&(&exchange.asked, &exchange.answer)));
-    let merged: Vec<&Exchange> =
-        theirs[theirs.len().saturating_sub(MOST_MIRRORED)..].iter().chain(only_ours).collect();
+    let is_shared = |exchange: &Exchange| said.contains(&(&exchange.asked, &exchange.answer));
+    let (older, rest) =
+        ours.split_at(ours.iter().position(is_shared).unwrap_or(if ours_are_newer { 0 } else { ours.len() }));
+    let newer = rest.iter().filter(|exchange| !is_shared(exchange));
+    let mut merged: Vec<&Exchange> = older.iter().chain(theirs).chain(newer).collect();
+    merged.drain(..merged.len().saturating_sub(MOST_MIRRORED));
     if merged.len() <= ours.len() && transcript.digest.is_none() {
         return Ok(0);
     }

@@ -1,6 +1,7 @@
 //! The model: the built-in tool loop or harnessd, and the history that they read.
 
 mod builtin;
+mod compaction;
 mod fault;
 pub mod harness;
 pub mod history;
@@ -14,15 +15,16 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
+use crate::assets;
 use crate::config::Settings;
 use crate::health::{Health, State};
 use crate::store::{Store, Tx};
 
-pub use builtin::Compaction;
+pub use compaction::Compaction;
 pub use fault::Fault;
 use history::{Exchange, Remote, Thread};
 pub use message::Message;
@@ -34,8 +36,8 @@ pub trait Host: Send + Sync {
     /// Stores `progress` durably, to be handed back if this work is run again.
     async fn checkpoint(&self, progress: &Progress) -> Result<()>;
 
-    fn tools(&self) -> &[Tool] {
-        &[]
+    fn tools(&self) -> Vec<&Tool> {
+        Vec::new()
     }
 
     /// Runs a tool and returns what the model should read. A wrong call is a result, not an error.
@@ -96,6 +98,18 @@ pub struct Turn<'a> {
     pub thread: Thread,
     /// How many earlier attempts failed.
     pub failures: u32,
+}
+
+impl Turn<'_> {
+    /// The notes join the one system message: many chat templates allow no second.
+    fn system_with_notes(&self) -> Result<String> {
+        let Some(digest) = &self.thread.digest else { return Ok(self.system.into()) };
+        Ok(format!(
+            "{}\n{}",
+            self.system,
+            assets::prompt("notes", json!({ "notes": json!(digest).to_string() }))?
+        ))
+    }
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -172,6 +186,11 @@ impl Engine {
         settings.model.url.is_some() || settings.harness.url.is_some()
     }
 
+    /// The longest name that a host's tool may have. Providers take 64 characters, and harnessd adds a prefix.
+    pub fn tool_name_limit(settings: &Settings) -> usize {
+        64 - settings.harness.url.as_ref().map_or(0, |_| harness::PREFIX_CHARS)
+    }
+
     /// Answers a member, carrying on from `progress` and adding to it.
     pub async fn answer(
         &self,
@@ -186,7 +205,7 @@ impl Engine {
         })
     }
 
-    /// Has a summary written.
+    /// Has a summary or notes written.
     pub async fn summarize(
         &self,
         errand: Errand<'_>,
@@ -209,9 +228,15 @@ impl Engine {
             .store
             .read(move |db| Ok((history::start(db, member)?, history::recent(db, member)?)))
             .await?;
-        let Some(api) = harness::Api::new(&self.client, errand.settings) else { return Ok(ours) };
-        let mut theirs =
-            api.transcript(thread.remote.conversation.as_deref().unwrap_or(errand.uid)).await?.exchanges;
+        // harnessd's copy also has the replies that the screener blocked.
+        let api =
+            harness::Api::new(&self.client, errand.settings).filter(|_| !errand.settings.safety.replies);
+        let Some(api) = api else { return Ok(ours) };
+        let mut theirs = api
+            .transcript(thread.remote.conversation.as_deref().unwrap_or(errand.uid))
+            .await?
+            .unwrap_or_default()
+            .exchanges;
         let theirs = theirs.split_off(theirs.len().saturating_sub(history::RECENT as usize));
         // harnessd has fewer after `/new`, a compaction, or a restart without its conversation store.
         Ok(if theirs.len() < ours.len() { ours } else { theirs })

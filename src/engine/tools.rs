@@ -5,14 +5,13 @@ use serde::de::{DeserializeOwned, Error};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug)]
 pub struct Tool {
     pub name: String,
     pub description: String,
     pub parameters: Map<String, Value>,
     pub effect: Effect,
     /// The definition as the chat API takes it, written once so that every prompt starts alike.
-    #[serde(skip)]
     pub(super) wire: Box<RawValue>,
 }
 
@@ -27,18 +26,29 @@ pub enum Effect {
 
 /// The definitions in an embedded file.
 pub fn load(path: &str) -> Vec<Tool> {
-    let mut tools: Vec<Tool> =
-        serde_json::from_str(&crate::assets::file(path)).expect("embedded tools are valid");
-    for tool in &mut tools {
-        let function =
-            json!({ "name": tool.name, "description": tool.description, "parameters": tool.parameters });
-        tool.wire = serde_json::value::to_raw_value(&json!({ "type": "function", "function": function }))
-            .expect("JSON serialises");
+    #[derive(Deserialize)]
+    struct Definition {
+        name: String,
+        description: String,
+        parameters: Map<String, Value>,
+        effect: Effect,
     }
-    tools
+    let definitions: Vec<Definition> =
+        serde_json::from_str(&crate::assets::file(path)).expect("embedded tools are valid");
+    definitions
+        .into_iter()
+        .map(|tool| Tool::new(tool.name, tool.description, tool.parameters, tool.effect))
+        .collect()
 }
 
 impl Tool {
+    pub fn new(name: String, description: String, parameters: Map<String, Value>, effect: Effect) -> Self {
+        let function = json!({ "name": name, "description": description, "parameters": parameters });
+        let wire = serde_json::value::to_raw_value(&json!({ "type": "function", "function": function }))
+            .unwrap_or_default();
+        Self { name, description, parameters, effect, wire }
+    }
+
     /// Reads a call's arguments, or says what is wrong so that the model can correct it.
     /// Arguments that the tool does not have are ignored.
     pub fn arguments<T: DeserializeOwned>(&self, text: &str) -> Result<T, String> {

@@ -82,10 +82,11 @@ pub fn record(tx: &Tx<'_>, record: Record, report: &mut Report) -> Result<()> {
             // Also for one that was still pending at an earlier import.
             delivered_at.map_or(Ok(()), |at| inbox::mark_delivered(tx, entry, at))?;
         }
-        Record::Transcript { user, thread } => {
-            let count = report.exchanges.get_or_insert_default();
+        Record::Transcript { thread: None, .. } => report.members_without_transcript += 1,
+        Record::Transcript { user, thread: Some(thread) } => {
+            let (member, count) = (member_of(tx, &user)?, report.exchanges.get_or_insert_default());
             count.read += thread.exchanges.len() as u64;
-            count.added += history::merge(tx, member_of(tx, &user)?, thread)? as u64;
+            count.added += history::merge(tx, member, thread, memory::get(tx, member)?.turns > 0)? as u64;
         }
     }
     Ok(())

@@ -38,6 +38,7 @@ pub struct Report {
     pub pending_messages: u64,
     /// `None` if transcripts were not read.
     pub exchanges: Option<Count>,
+    pub members_without_transcript: u64,
 }
 
 /// What was read but not added was here already, or was empty.
@@ -75,6 +76,9 @@ pub async fn socialagent(
     let writing = store.write(move |tx| {
         while let Some(record) = arriving.blocking_recv().context("reading stopped")? {
             apply::record(tx, record, &mut report)?;
+        }
+        if users > 0 && report.members_without_transcript == users {
+            bail!("harnessd knows none of these conversations; check its address and its HARNESS_CONVERSATION_DB, or use --no-transcripts");
         }
         if report.dry_run { bail!(DryRun(report)) } else { Ok(report) }
     });

@@ -51,7 +51,7 @@ pub enum Record {
     },
     Transcript {
         user: String,
-        thread: Thread,
+        thread: Option<Thread>,
     },
 }
 

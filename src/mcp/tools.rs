@@ -1,6 +1,6 @@
 //! The connector's tools in MCP's terms.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use axum::http::request::Parts;
 use rmcp::model::{
@@ -12,21 +12,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 
 use crate::assets;
-use crate::connector::{Caller, Connector, tools};
-use crate::engine::tools::Effect;
-
-static LISTED: LazyLock<Vec<Tool>> = LazyLock::new(|| {
-    let listed = tools::SOCIAL.iter().map(|tool| {
-        let annotations = ToolAnnotations::new()
-            .read_only(tool.effect == Effect::None)
-            .idempotent(tool.effect != Effect::Once)
-            .destructive(false)
-            .open_world(false);
-        Tool::new(tool.name.as_str(), tool.description.as_str(), tool.parameters.clone())
-            .with_annotations(annotations)
-    });
-    listed.collect()
-});
+use crate::connector::{Caller, Connector, outside, tools};
+use crate::engine::{self, tools::Effect};
 
 #[derive(Clone)]
 pub struct SocialTools(pub Arc<Connector>);
@@ -41,9 +28,16 @@ impl ServerHandler for SocialTools {
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(LISTED.clone()))
+        let outside = caller(&context)?.turn.map(|_| outside::tools(&self.0)).unwrap_or_default();
+        Ok(ListToolsResult::with_all_items(
+            tools::SOCIAL
+                .iter()
+                .map(|tool| listed(tool, false))
+                .chain(outside.iter().map(|tool| listed(tool, true)))
+                .collect(),
+        ))
     }
 
     async fn call_tool(
@@ -51,9 +45,9 @@ impl ServerHandler for SocialTools {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let caller = context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<Caller>());
-        let caller = caller.ok_or_else(|| ErrorData::internal_error("the caller is unknown", None))?;
-        if !LISTED.iter().any(|tool| tool.name == request.name) {
+        let caller = caller(&context)?;
+        // A run is told in a result, since its outside tools come and go.
+        if caller.turn.is_none() && !tools::SOCIAL.iter().any(|tool| tool.name == request.name) {
             return Err(ErrorData::invalid_params("there is no such tool", None));
         }
         let arguments = Value::from(request.arguments.unwrap_or_default()).to_string();
@@ -68,4 +62,18 @@ impl ServerHandler for SocialTools {
         }
         .into())
     }
+}
+
+fn caller(context: &RequestContext<RoleServer>) -> Result<&Caller, ErrorData> {
+    let caller = context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get());
+    caller.ok_or_else(|| ErrorData::internal_error("the caller is unknown", None))
+}
+
+fn listed(tool: &engine::tools::Tool, is_outside: bool) -> Tool {
+    let hints = ToolAnnotations::new()
+        .read_only(tool.effect == Effect::None)
+        .idempotent(tool.effect != Effect::Once)
+        .destructive(is_outside)
+        .open_world(is_outside);
+    Tool::new(tool.name.clone(), tool.description.clone(), tool.parameters.clone()).with_annotations(hints)
 }

@@ -17,7 +17,7 @@ pub fn routes(store: Store, health: Health) -> Router {
 async fn report(State((store, health)): State<(Store, Health)>) -> (StatusCode, Json<Value>) {
     let is_writable = store.is_writable().await;
     let mut parts = health.parts();
-    parts.insert("store", if is_writable { health::State::Ok } else { health::State::Down });
+    parts.insert("store".into(), if is_writable { health::State::Ok } else { health::State::Down });
     let (code, status) = match parts.values().any(|state| *state == health::State::Down) {
         _ if !is_writable => (StatusCode::SERVICE_UNAVAILABLE, "down"),
         true => (StatusCode::OK, "degraded"),

@@ -21,6 +21,7 @@ use crate::engine::Engine;
 use crate::health::{Health, State};
 use crate::jobs::Queue;
 use crate::safety::Screener;
+use crate::services::sidecars::Sidecars;
 use crate::store::Store;
 use crate::telegram::Telegram;
 use crate::{http, mcp};
@@ -38,11 +39,16 @@ pub async fn serve(config: Config) -> Result<()> {
 
     let (client, health) = (http::client()?, Health::default());
     note_parts(&config, &health);
+    // `finishing` ends by itself after `stop`; `helping` is dropped once that has happened.
+    let stop = CancellationToken::new();
+    let (mut finishing, mut helping) = (JoinSet::new(), JoinSet::new());
+    let sidecars = Sidecars::start(&config, &health, Engine::tool_name_limit(&settings), &mut helping)?;
     let engine = Engine::new(store.clone(), client.clone(), health.clone(), &settings);
     let connector = Arc::new(Connector {
         store: store.clone(),
         config: config.clone(),
         engine,
+        sidecars,
         screener: Screener::new(client.clone(), health.clone()),
         mcp_url: settings.mcp.url.clone().unwrap_or_else(|| Mcp::local_url(mcp_address)),
         live: Default::default(),
@@ -51,9 +57,6 @@ pub async fn serve(config: Config) -> Result<()> {
     handlers.push(housekeeping::start(&store).await);
     let mut routes = health::routes(store.clone(), health.clone());
 
-    // `finishing` ends by itself after `stop`; `helping` is dropped once that has happened.
-    let stop = CancellationToken::new();
-    let (mut finishing, mut helping) = (JoinSet::new(), JoinSet::new());
     if let Some(telegram) = Telegram::new(store.clone(), config.clone(), client, health.clone()).await? {
         handlers.extend(telegram.handlers());
         routes = routes.merge(telegram.routes());

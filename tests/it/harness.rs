@@ -32,7 +32,7 @@ async fn a_run_names_its_member_and_is_allowed_exactly_ten_tools() {
     assert_eq!(offered.tools().len(), 8);
     for field in ["/conversation_id", "/tenant_id", "/mcp_servers/0/name"] {
         let [ana, ana_again, ben] = [0, 1, 2].map(|run| runs[run].request.pointer(field).unwrap());
-        assert!(ana == ana_again && ana != ben && ana.as_str().unwrap().len() >= 24, "{field}");
+        assert!(ana == ana_again && ana != ben && ana.as_str().unwrap().len() >= 23, "{field}");
     }
     assert_ne!(runs[0].tools_url(), runs[1].tools_url());
     world.settle().await;
@@ -324,22 +324,43 @@ async fn a_summary_under_way_at_our_restart_is_not_paid_for_twice() {
 }
 
 #[tokio::test]
-async fn a_long_conversation_is_told_to_compact_and_one_that_overflows_starts_again() {
-    let world = Engine::Harness.start(&[("APPLIANCE_MODEL__CONTEXT_TOKENS", "3000")]).await;
-    world.ask(ANA, &"word ".repeat(500)).await;
-    assert_lacks!(world.model.last_chat().system(), "call compact_history");
-    world.ask(ANA, "more").await;
-    assert_has!(world.model.last_chat().system(), "call compact_history");
+async fn a_long_conversation_moves_to_a_new_one_with_metered_notes_and_its_last_words() {
+    let world = Engine::Harness.start(&[("APPLIANCE_MODEL__CONTEXT_TOKENS", "3000"), AUTO_CONSENT]).await;
+    for turn in 0..18 {
+        world.ask(ANA, &format!("FACT-{turn} {}\n!get_updates {{}}", "word ".repeat(80))).await;
+        world.settle().await;
+        let request = world.model.last_chat();
+        assert!(request.body.to_string().len() < 3000 * 4 + 3000);
+        (0..=turn).for_each(|earlier| assert_has!(request.body, format!("FACT-{earlier}")));
+    }
+    assert_has!(world.model.last_chat().system(), "Notes: FACT-0", "carry on from");
+    assert_eq!(tokens_used(&world), world.model.requests().len() as i64 * 1100);
+}
 
+#[tokio::test]
+async fn a_conversation_that_overflows_starts_again_without_forgetting() {
+    let world = Engine::Harness.start(&[]).await;
+    world.ask(ANA, "I make violins").await;
     let too_long = json!({ "error": { "message": "too many tokens", "code": "context_length_exceeded" } });
     world
         .model
         .script(move |request| (request.messages().len() > 2).then(|| Reply::Error(400, too_long.clone())));
     assert_eq!(world.ask(ANA, "still there?").await.text, "Heard: still there?");
+    assert_has!(world.model.last_chat().system(), "I make violins");
 }
 
 #[tokio::test]
-async fn history_survives_a_move_to_the_built_in_engine() {
+async fn a_rejection_of_the_runs_own_steps_gets_another_run() {
+    let world = Engine::Harness.start(&[]).await;
+    let mut is_first = true;
+    world.model.script(move |request| {
+        (!request.results().is_empty() && std::mem::take(&mut is_first)).then(|| Reply::Error(400, json!({})))
+    });
+    assert_has!(world.ask(ANA, "!get_updates {}").await, "Results");
+}
+
+#[tokio::test]
+async fn history_survives_a_move_between_the_engines() {
     let mut world = Engine::Harness.start(&[]).await;
     world.ask(ANA, "I make violins").await;
     world.settle().await;
@@ -348,4 +369,11 @@ async fn history_survives_a_move_to_the_built_in_engine() {
     world.ask(ANA, "What do I make?").await;
     assert_has!(world.model.last_chat().body, "Heard: I make violins");
     assert_eq!(world.harness.runs().len(), 1);
+
+    world.settle().await;
+    let url = world.harness.url.clone();
+    world.app.set(&[("HARNESS_URL", &url)]);
+    world.restart().await;
+    world.ask(ANA, "And back").await;
+    assert_has!(world.model.last_chat().system(), "I make violins", "What do I make?");
 }

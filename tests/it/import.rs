@@ -167,6 +167,10 @@ async fn any_failure_leaves_nothing_behind_and_names_its_cause() {
     };
     let (_socket, nowhere) = closed_port();
     assert_has!(fail(&["--harness-url", &nowhere]).await, "nothing was imported", "--no-transcripts");
+    assert_has!(
+        fail(&["--harness-url", &Harness::start(&nowhere).await.url]).await,
+        "knows none of these conversations"
+    );
     source.run("INSERT INTO messages (sender_id, recipient_id, content) VALUES (u(9), u(1), 'Orphan')").await;
     assert_has!(fail(&[]).await, "000000000009, who is not in the table users");
     source.run("ALTER TABLE messages DROP COLUMN delivered_at").await;
@@ -212,6 +216,7 @@ async fn transcripts_come_over_for_the_built_in_engine_without_the_daemons_own_e
             5..5,
             [json!({ "role": "assistant" }), json!({ "role": "user", "content": "NUDGE-NOISE" })],
         );
+        messages.push(json!({ "role": "system", "name": "compact_summary", "content": "[context compacted: 1 tool interactions stripped]" }));
     }
     for added in [1, 0] {
         assert_eq!(
@@ -257,4 +262,25 @@ async fn a_bad_address_is_explained_without_its_password() {
         assert_lacks!(error, "CANARY");
     }
     assert!(!app.data_dir().exists());
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; .ci/run starts one"]
+async fn a_transcript_that_was_shortened_between_imports_keeps_its_order() {
+    let (source, world) = (Postgres::with(SCHEMA).await, World::prepare(&[]).await);
+    for said in [&["a", "b"][..], &["b", "c"], &["d"]] {
+        let messages = said.iter().flat_map(|text| {
+            [json!({ "role": "user", "content": text }), json!({ "role": "assistant", "content": "ok" })]
+        });
+        world
+            .harness
+            .lock()
+            .conversations
+            .insert(ANAS_CONVERSATION.into(), (ANAS_TENANT.into(), messages.collect()));
+        assert_eq!(
+            source.import(&world.app, &["--harness-url", &world.harness.url]).await["members_without_transcript"],
+            2
+        );
+    }
+    assert_eq!(world.app.count("SELECT group_concat(asked, '' ORDER BY seq) = 'abcd' FROM exchanges"), 1);
 }

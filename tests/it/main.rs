@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod catalog;
 mod commands;
 mod conversation;
 mod delivery;
@@ -14,8 +15,11 @@ mod import;
 mod intake;
 mod limits;
 mod mcp_server;
+mod outside_tools;
 mod providers;
 mod queue;
 mod safety;
 mod server;
 mod settings;
+mod supervision;
+mod svc;

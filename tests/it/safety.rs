@@ -261,3 +261,74 @@ async fn a_setting_lets_text_through_when_the_screener_hangs_or_is_gone() {
         world.app.logged("letting text through unscreened").await;
     }
 }
+
+#[tokio::test]
+async fn a_card_that_waited_for_the_screener_does_not_undo_a_later_hide() {
+    let (world, screener) = screened(&[]).await;
+    screener.fail_on("Elm");
+    world.telegram.say(ANA, "/profile I live on Elm Street").await;
+    assert_has!(world.ask(ANA, "/hide").await, "Your card is down");
+    screener.behave();
+    world.settle().await;
+    assert_has!(world.ask(BEN, "/find elm").await, "No card matches");
+
+    screener.fail_on("Elm");
+    for text in ["/profile Elm again", "/hide", "/profile Potter"] {
+        world.telegram.say(ANA, text).await;
+    }
+    world.telegram.take(ANA, "Your card is down").await;
+    screener.behave();
+    world.settle().await;
+    assert_has!(world.ask(BEN, "/find potter").await, "Ana");
+}
+
+#[tokio::test]
+async fn a_personal_token_gets_nothing_past_the_screener_and_cannot_flood_it() {
+    let (world, screener) = screened(&[("APPLIANCE_LIMITS__MEMBER_MESSAGES_PER_MINUTE", "2")]).await;
+    let token = world.ask(ANA, "/token").await.styled("code").remove(0);
+    for expected in ["safety check", "safety check", "too many", "too many"] {
+        let result =
+            mcp::call(&world.app.mcp_url, Some(&token), "save_insight", json!({ "insight": "HATEFUL" }))
+                .await;
+        assert_has!(result.unwrap()["error"], expected);
+    }
+    assert_eq!(screener.lock().texts.iter().filter(|text| *text == "HATEFUL").count(), 2);
+    assert_eq!(world.app.count("SELECT count(*) FROM insights"), 0);
+}
+
+#[tokio::test]
+async fn a_relay_that_waits_for_the_screener_goes_once_even_if_its_run_is_repeated() {
+    let (world, screener) = screened_on(Engine::Harness, "/screen", &[AUTO_CONSENT]).await;
+    world.ask(BEN, "/start").await;
+    world.settle().await;
+    screener.fail_on("Lunch");
+    let mut steps = 0;
+    world.model.script(move |request| {
+        steps += 1;
+        let letter = json!({ "recipient": "Ben", "message": format!("Lunch, take {steps}") }).to_string();
+        let send =
+            Reply::Deltas(vec![model::call(0, "a", &request.tool_named("send_message_to_user"), &letter)]);
+        if request.results().is_empty() { Some(send) } else { (steps == 2).then_some(Reply::RetryAfter("1")) }
+    });
+    world.telegram.say(ANA, "invite Ben").await;
+    world.telegram.take(ANA, "Results").await;
+    screener.behave();
+    world.settle().await;
+    assert_eq!((world.harness.runs().len(), world.telegram.unread(BEN).len()), (2, 1));
+}
+
+#[tokio::test]
+async fn a_blocked_reply_does_not_come_back_through_harnessds_history() {
+    let (world, _screener) = screened_on(
+        Engine::Harness,
+        "/screen",
+        &[("APPLIANCE_SAFETY__REPLIES", "true"), SUMMARIZE_AT_ONCE, AUTO_CONSENT],
+    )
+    .await;
+    world.model.replies([Reply::Text("HATEFUL".into())]);
+    for text in ["speak", "again"] {
+        world.ask(ANA, text).await;
+        world.settle().await;
+    }
+    world.model.requests().iter().for_each(|request| assert_lacks!(request.body, "HATEFUL"));
+}

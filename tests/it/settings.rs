@@ -145,7 +145,7 @@ async fn the_reference_lists_exactly_the_settings_with_their_variables_and_defau
         .collect();
 
     let mut app = App::new();
-    app.set(&[("LISTEN_ADDR", ""), ("APPLIANCE_MCP__LISTEN", "")]);
+    app.set(&[("LISTEN_ADDR", ""), ("APPLIANCE_MCP__LISTEN", ""), ("APPLIANCE_SVC__STATE_DIR", "svc")]);
     for setting in app.json(&["config"]).await.as_array().unwrap() {
         let key = setting["key"].as_str().unwrap();
         let cells = rows.remove(key).unwrap_or_else(|| panic!("{key} is not in docs/configuration.md"));

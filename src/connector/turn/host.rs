@@ -15,6 +15,8 @@ pub struct TurnHost<'a> {
     pub connector: &'a Connector,
     pub job: JobId,
     pub batch: &'a Batch,
+    /// Those that were working as the turn began.
+    pub outside: Vec<Tool>,
     /// `None` when the reply may not be seen before it is screened.
     pub audience: Option<&'a Listing<'a>>,
 }
@@ -26,8 +28,8 @@ impl Host for TurnHost<'_> {
         self.connector.store.write(move |tx| batch.save(tx, job)).await
     }
 
-    fn tools(&self) -> &[Tool] {
-        &tools::SOCIAL
+    fn tools(&self) -> Vec<&Tool> {
+        tools::SOCIAL.iter().chain(&self.outside).collect()
     }
 
     async fn call(&self, name: &str, arguments: &str) -> Result<String> {

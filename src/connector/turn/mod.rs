@@ -13,7 +13,7 @@ use tracing::Instrument;
 use super::limits::{self, Spent};
 use super::live::Listing;
 use super::prompt::{self, Briefing};
-use super::{Connector, after_fault, callers, compactor, effects, screening, summarizer};
+use super::{Connector, after_fault, callers, compactor, effects, outside, screening, summarizer};
 use crate::assets::say;
 use crate::clock::{self, HOUR, Millis, SECOND};
 use crate::config::Settings;
@@ -178,8 +178,13 @@ impl Attempt<'_> {
         let asked = self.batch.messages.join("\n\n");
         let mut progress = std::mem::take(&mut self.batch.progress);
         let audience = Some(listing).filter(|_| !self.settings.safety.replies);
-        let host =
-            host::TurnHost { connector: self.connector, job: self.job.id, batch: &self.batch, audience };
+        let host = host::TurnHost {
+            connector: self.connector,
+            job: self.job.id,
+            batch: &self.batch,
+            outside: outside::tools(self.connector),
+            audience,
+        };
         let errand = Errand {
             settings: &self.settings,
             member: member.id,
@@ -238,6 +243,7 @@ impl Attempt<'_> {
             if let Verdict::Blocked(categories) = &verdict {
                 answer.exchange.answer = screening::refusal(tx, member, Subject::Reply, categories)?;
                 answer.exchange.echo.clear();
+                answer.remote = answer.remote.map(|remote| remote.stale());
             }
             answer.remember(tx, member)?;
             route.message(answer.exchange.answer).send(tx)?;

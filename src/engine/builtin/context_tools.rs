@@ -52,7 +52,7 @@ impl Run<'_> {
     }
 
     async fn compact(&mut self, request: Compact) -> Result<String, Fault> {
-        let (member, before) = (self.member, self.size());
+        let (member, before) = (self.errand.member, self.size());
         let keep = request.keep_last.map_or(4, |keep| keep.max(2) as usize);
         let store = &self.engine.store;
         let compacted = if let Some(Mode::Strip) = request.mode {
@@ -61,9 +61,7 @@ impl Run<'_> {
             store.write(move |tx| history::strip(tx, member, before_seq)).await?;
             older.iter().filter(|exchange| !exchange.work.is_empty()).count()
         } else {
-            self.engine
-                .compact(self.settings, member, Compaction { room: self.history_room(), keep }, self.meter)
-                .await?
+            self.engine.compact(self.errand, Compaction { room: self.history_room(), keep }).await?
         };
         self.turn.thread = store.read(move |db| history::thread(db, member)).await?;
         Ok(json!({ "before_tokens": before, "after_tokens": self.size(), "turns_compacted": compacted })

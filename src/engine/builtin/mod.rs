@@ -1,12 +1,10 @@
 //! The built-in engine: a streaming tool-calling loop over any OpenAI-compatible chat API.
 
-mod compaction;
 mod completion;
 mod context_tools;
 mod dialect;
 mod provider;
 mod run;
 
-pub use compaction::Compaction;
 pub(super) use provider::Provider;
 pub(super) use run::Run;

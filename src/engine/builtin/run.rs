@@ -1,15 +1,11 @@
 //! The tool-calling loop of one turn.
 
-use serde_json::json;
-
 use super::context_tools;
 use super::provider::Request;
-use crate::assets;
-use crate::config::Settings;
 use crate::engine::history::Exchange;
 use crate::engine::message::{self, Echo, Message, Role, ToolCall};
 use crate::engine::tools::{self, Effect, Tool};
-use crate::engine::{Answer, Compaction, Engine, Errand, Fault, Host, Meter, Progress, Turn, window};
+use crate::engine::{Answer, Compaction, Engine, Errand, Fault, Progress, Turn, window};
 
 /// Calls past this many in one step get an error instead of being run.
 const CALLS_PER_STEP: usize = 8;
@@ -18,43 +14,26 @@ const SUSPECT_AFTER: u32 = 3;
 
 pub struct Run<'a> {
     pub engine: &'a Engine,
-    pub settings: &'a Settings,
-    pub member: i64,
+    pub errand: Errand<'a>,
     pub turn: Turn<'a>,
-    pub meter: &'a Meter,
     /// The most tokens in a prompt. It shrinks if the provider says that it holds less.
     pub limit: usize,
     is_suspect: bool,
-    host: &'a dyn Host,
     tools: Vec<&'a Tool>,
 }
 
 impl<'a> Run<'a> {
-    pub fn new(
-        engine: &'a Engine,
-        Errand { settings, member, host, meter, .. }: Errand<'a>,
-        turn: Turn<'a>,
-    ) -> Self {
-        let is_suspect = turn.failures >= SUSPECT_AFTER;
-        let tools = host.tools().iter().chain(context_tools::TOOLS.iter()).collect();
-        Self {
-            engine,
-            settings,
-            member,
-            turn,
-            meter,
-            limit: settings.model.context_tokens.get() as usize,
-            is_suspect,
-            host,
-            tools,
-        }
+    pub fn new(engine: &'a Engine, errand: Errand<'a>, turn: Turn<'a>) -> Self {
+        let tools = errand.host.tools().into_iter().chain(context_tools::TOOLS.iter()).collect();
+        let limit = errand.settings.model.context_tokens.get() as usize;
+        Self { engine, errand, is_suspect: turn.failures >= SUSPECT_AFTER, turn, limit, tools }
     }
 
     pub async fn finish(mut self, progress: &mut Progress) -> Result<Answer, Fault> {
         loop {
             self.run_open_calls(progress).await?;
             let steps = progress.work.iter().filter(|message| message.role == Role::Assistant).count();
-            let is_last = steps + 1 >= usize::from(self.settings.model.max_steps.get());
+            let is_last = steps + 1 >= usize::from(self.errand.settings.model.max_steps.get());
             let reply = match self.ask(&progress.work, is_last).await {
                 // Many models answer beside their last call, and then have nothing to add.
                 Err(Fault::Empty) if !said(&progress.work, "").is_empty() => {
@@ -69,16 +48,16 @@ impl<'a> Run<'a> {
             if is_last {
                 return Err(Fault::Looped);
             }
+            // A tool that was not on offer may have come back since.
             let has_effect = reply
                 .tool_calls
                 .iter()
-                .filter_map(|call| self.tool(call))
-                .any(|tool| tool.effect != Effect::None);
+                .any(|call| self.tool(call).is_none_or(|tool| tool.effect != Effect::None));
             progress.work.push(reply);
             // Asked again, the model would word its call differently and the effect would happen
             // twice. A step that only reads costs no commit.
             if has_effect {
-                self.host.checkpoint(progress).await?;
+                self.errand.host.checkpoint(progress).await?;
             }
         }
     }
@@ -94,11 +73,10 @@ impl<'a> Run<'a> {
                 _ if index >= CALLS_PER_STEP => {
                     tools::error(format!("at most {CALLS_PER_STEP} calls at once"))
                 }
-                None => tools::error("there is no such tool"),
                 Some(tool) if context_tools::TOOLS.iter().any(|own| own.name == tool.name) => {
                     self.call_context_tool(tool, &call.function.arguments).await?
                 }
-                Some(tool) => self.host.call(&tool.name, &call.function.arguments).await?,
+                _ => self.errand.host.call(&call.function.name, &call.function.arguments).await?,
             };
             // Each result takes at most half of what is left, so that there is always room to answer.
             let room = self.limit.saturating_sub(self.fixed_tokens() + work_tokens(&progress.work));
@@ -117,7 +95,7 @@ impl<'a> Run<'a> {
         loop {
             let needed = self.fixed_tokens() + work_tokens(work);
             let past = window::fit(&self.turn.thread.exchanges, self.limit.saturating_sub(needed));
-            let mut messages = vec![Message::new(Role::System, self.system()?)];
+            let mut messages = vec![Message::new(Role::System, self.turn.system_with_notes()?)];
             messages.extend(window::messages(past));
             messages.push(Message::new(Role::User, self.turn.asked));
             messages.extend_from_slice(work);
@@ -132,12 +110,16 @@ impl<'a> Run<'a> {
             let before = said(work, "");
             let show = |draft: &str| {
                 if before.is_empty() {
-                    self.host.show(draft)
+                    self.errand.host.show(draft)
                 } else {
-                    self.host.show(&format!("{before}\n\n{draft}"))
+                    self.errand.host.show(&format!("{before}\n\n{draft}"))
                 }
             };
-            let result = self.engine.provider.chat(&self.settings.model, &request, self.meter, &show).await;
+            let result = self
+                .engine
+                .provider
+                .chat(&self.errand.settings.model, &request, self.errand.meter, &show)
+                .await;
             let is_own = |exchange: &Exchange| !exchange.work.is_empty() || !exchange.echo.is_empty();
             match result {
                 Err(Fault::TooLong) if !past.is_empty() => {
@@ -166,18 +148,12 @@ impl<'a> Run<'a> {
         self.turn.thread.exchanges.push(exchange.clone());
         let compaction = window::is_crowded(&self.turn.thread.exchanges, room)
             .then_some(Compaction { room, keep: window::KEPT });
-        Answer { exchange, compaction, remote: None }
+        let remote = &self.turn.thread.remote;
+        Answer { exchange, compaction, remote: (!remote.is_stale).then(|| remote.stale()) }
     }
 
     fn tool(&self, call: &ToolCall) -> Option<&'a Tool> {
         self.tools.iter().find(|tool| tool.name == call.function.name).copied()
-    }
-
-    /// The notes join the one system message: many chat templates allow no second.
-    fn system(&self) -> anyhow::Result<String> {
-        let Some(digest) = &self.turn.thread.digest else { return Ok(self.turn.system.into()) };
-        let notes = assets::prompt("notes", json!({ "notes": json!(digest).to_string() }))?;
-        Ok(format!("{}\n{notes}", self.turn.system))
     }
 
     /// Everything in a prompt but past exchanges and this turn's tool traffic.

@@ -43,10 +43,10 @@ impl<'a> Api<'a> {
         Some(Self { client, base: settings.harness.url.as_ref()?, key: settings.harness.key.as_ref() })
     }
 
-    /// What was said in a conversation. It is empty if harnessd does not know it.
-    pub async fn transcript(self, conversation: &str) -> Result<Thread, Fault> {
+    /// What was said in a conversation. `None` if harnessd does not know it.
+    pub async fn transcript(self, conversation: &str) -> Result<Option<Thread>, Fault> {
         let found = self.get(self.request(Method::GET, &["conversations", conversation, "messages"])).await?;
-        Ok(found.map(|found| transcript::read(&found["messages"])).unwrap_or_default())
+        Ok(found.map(|found| transcript::read(&found["messages"])))
     }
 
     /// Best effort: harnessd drops idle conversations by itself in the end.

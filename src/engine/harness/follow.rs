@@ -65,6 +65,8 @@ pub struct Follower<'a> {
     draft_step: u64,
     usage: Usage,
     last_prompt_tokens: u32,
+    /// What harnessd had summarized at the model's request, which its totals leave out.
+    compacted_tokens: u32,
 }
 
 impl<'a> Follower<'a> {
@@ -78,6 +80,7 @@ impl<'a> Follower<'a> {
             draft_step: 0,
             usage: Usage::default(),
             last_prompt_tokens: 0,
+            compacted_tokens: 0,
         }
     }
 
@@ -132,12 +135,17 @@ impl<'a> Follower<'a> {
 
     /// What the run spent, and the size of its last prompt. Estimated if it completed without saying.
     pub fn usage(&self, request_bytes: usize, ending: &Ending) -> (Usage, u32) {
-        match ending {
+        let (usage, last_prompt_tokens) = match ending {
             Ending::Completed(output) if self.usage.prompt_tokens == 0 => {
-                (Usage::estimate(request_bytes, output.len()), 0)
+                let estimate = Usage::estimate(request_bytes, output.len());
+                (estimate, estimate.prompt_tokens)
             }
             _ => (self.usage, self.last_prompt_tokens),
-        }
+        };
+        (
+            Usage { prompt_tokens: usage.prompt_tokens.saturating_add(self.compacted_tokens), ..usage },
+            last_prompt_tokens,
+        )
     }
 
     fn take(&mut self, data: &str) -> Result<Option<Ending>, Gap> {
@@ -155,6 +163,11 @@ impl<'a> Follower<'a> {
             "run.waiting_for_user" | "tool.approval_required" => return Ok(Some(Ending::WantsInput)),
             "usage.delta" => {
                 self.usage = Usage::deserialize(&payload["cumulative_usage"]).unwrap_or(self.usage)
+            }
+            "compact_history.completed" => {
+                self.compacted_tokens = self
+                    .compacted_tokens
+                    .saturating_add(u32::deserialize(&payload["before_tokens"]).unwrap_or(0));
             }
             "assistant.message.delta" => {
                 // A step that ends in tool calls may have text too, which is not the answer.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::history::{self, Remote};
-use super::{Answer, Engine, Errand, Fault, Progress, Task, Turn, within};
+use super::{Answer, Compaction, Engine, Errand, Fault, Progress, Task, Turn, window, within};
 use crate::clock::{self, MINUTE, Millis};
 use crate::{assets, text};
 
@@ -19,6 +19,10 @@ use follow::{Ending, Follower};
 
 /// An empty `allowed_tools` grants every tool, a shell among them. A made-up name grants none.
 const NO_TOOLS: &str = "no_tools";
+/// About what the rules and the tools take of a prompt.
+const OVERHEAD_TOKENS: usize = 2000;
+const ID_CHARS: usize = 16;
+pub(super) const PREFIX_CHARS: usize = "mcp_social__".len() + ID_CHARS;
 const CONTEXT_TOOLS: [&str; 2] = ["compact_history", "context_status"];
 
 /// A run that has been asked for. Without an id, it is unknown whether harnessd took it.
@@ -52,40 +56,50 @@ impl Engine {
         progress: &mut Progress,
         deadline: Instant,
     ) -> Result<Answer, Fault> {
-        let remote = &turn.thread.remote;
-        // harnessd shortens a history only when the model asks it to.
-        let is_crowded = remote.tokens > errand.settings.model.context_tokens.get();
-        let system = if is_crowded {
-            format!("{}\n{}", assets::prompt("crowded", ())?, turn.system)
-        } else {
-            turn.system.into()
-        };
+        let (thread, limit) = (&turn.thread, errand.settings.model.context_tokens.get());
+        let mut remote = thread.remote.clone();
+        if remote.is_stale {
+            let from_seq = thread.exchanges.last().map_or(0, |last| last.seq + 1);
+            remote = Remote {
+                conversation: Some(text::random_token()),
+                from_seq,
+                last_run: remote.last_run,
+                ..Remote::default()
+            };
+        }
+        let room = (limit as usize).saturating_sub(OVERHEAD_TOKENS).max(500);
+        let system = carrying_on(&turn, remote.from_seq, room)?;
         let conversation = remote.conversation.as_deref().unwrap_or(errand.uid).into();
         match self
             .run(
                 api,
                 errand,
-                Order { conversation, remote, system: &system, prompt: turn.asked },
+                Order { conversation, remote: &remote, system: &system, prompt: turn.asked },
                 progress,
                 deadline,
             )
             .await
         {
-            Ok(run) => Ok(Answer {
-                exchange: progress.conclude(turn.asked, run.output),
-                compaction: None,
-                remote: Some(Remote {
-                    last_run: Some(run.id),
-                    tokens: run.last_prompt_tokens,
-                    ..remote.clone()
-                }),
-            }),
-            // Either would otherwise fail every later turn as well. The summary and insights carry over.
-            Err(fault @ (Fault::TooLong | Fault::NotOurs))
-                if !turn.thread.exchanges.is_empty() || remote.tenant.is_some() =>
-            {
+            // harnessd's own compaction is unmetered, and providers refuse it once a history has a
+            // tool call. So a long conversation is left behind, and our own notes carry it on.
+            Ok(run) => {
+                let (tokens, is_stale) = (run.last_prompt_tokens, run.last_prompt_tokens > limit);
+                Ok(Answer {
+                    exchange: progress.conclude(turn.asked, run.output),
+                    compaction: is_stale.then_some(Compaction { room, keep: window::KEPT }),
+                    remote: Some(Remote {
+                        conversation: Some(run.conversation),
+                        last_run: Some(run.id),
+                        tokens,
+                        is_stale,
+                        ..remote
+                    }),
+                })
+            }
+            // Either would otherwise fail every later turn as well.
+            Err(fault @ (Fault::TooLong | Fault::NotOurs)) if !thread.remote.is_stale => {
                 let member = errand.member;
-                self.store.write(move |tx| history::restart(tx, member)).await?;
+                self.store.write(move |tx| history::set_remote(tx, member, &remote.stale())).await?;
                 Err(Fault::Garbled(format!("{fault}; starting a new conversation")))
             }
             Err(fault) => Err(fault),
@@ -129,11 +143,39 @@ impl Engine {
             other => other?,
         };
         progress.run = None;
-        let (usage, last_prompt_tokens) = follower.usage(order.system.len() + order.prompt.len(), &ending);
+        let was_cancelled = matches!(ending, Ending::Cancelled);
+        let tools: usize = errand.host.tools().iter().map(|tool| tool.wire.get().len()).sum();
+        let earlier = (order.remote.tokens as usize * 4).max(order.system.len() + tools);
+        let (usage, last_prompt_tokens) = follower.usage(earlier + order.prompt.len(), &ending);
         errand.meter.add(usage);
-        let output = ending.into_output(&errand.settings.model, order.prompt)?;
+        let output =
+            ending.into_output(&errand.settings.model, order.prompt).map_err(|fault| match fault {
+                // The request was fine at first, so it is the run's own steps that the provider objects to.
+                Fault::Rejected(reason) if usage.prompt_tokens > 0 && !was_cancelled => {
+                    Fault::Garbled(reason)
+                }
+                other => other,
+            })?;
         Ok(Completed { id, conversation, output, last_prompt_tokens })
     }
+}
+
+/// The system prompt, with what was said before harnessd's conversation began. It keeps no system prompt, so this goes with every run.
+fn carrying_on(turn: &Turn<'_>, from_seq: i64, room: usize) -> anyhow::Result<String> {
+    let exchanges = &turn.thread.exchanges;
+    let earlier = &exchanges[..exchanges.partition_point(|exchange| exchange.seq < from_seq)];
+    let carried = &earlier[window::to_fold(earlier, usize::MAX, room).min(earlier.len().saturating_sub(1))..];
+    let system = turn.system_with_notes()?;
+    if carried.is_empty() {
+        return Ok(system);
+    }
+    Ok(format!(
+        "{system}\n{}",
+        assets::prompt(
+            "carried",
+            json!({ "transcript": window::transcript(carried, room / 2).to_string() })
+        )?
+    ))
 }
 
 /// The id and conversation of the run that does this work, starting it only if there is none.
@@ -195,8 +237,13 @@ fn request(errand: Errand<'_>, order: &Order<'_>, tools_url: Option<String>) -> 
     });
     if let Some(url) = tools_url {
         // Runs that share a server name get each other's tools, so each member has a name that no one can guess.
-        let server = format!("social_{}", &errand.uid[..20]);
-        let social = errand.host.tools().iter().map(|tool| format!("mcp_{server}_{}", tool.name));
+        let server = format!("social_{}", &errand.uid[..ID_CHARS]);
+        let social = errand
+            .host
+            .tools()
+            .into_iter()
+            .map(|tool| format!("mcp_{server}_{}", tool.name))
+            .filter(|name| name.len() <= 64);
         request["allowed_tools"] = CONTEXT_TOOLS.into_iter().map(String::from).chain(social).collect();
         request["mcp_servers"] = json!([{ "name": server, "url": url }]);
     }

@@ -6,10 +6,11 @@ use crate::engine::history::{Exchange, Thread};
 use crate::engine::message;
 use crate::text;
 
-const DIGEST_CHARS: usize = 4000;
+const DIGEST_CHARS: usize = 8000;
 
 pub fn read(messages: &Value) -> Thread {
     let mut thread = Thread::default();
+    let mut summaries = Vec::new();
     let mut asked: Option<&str> = None;
     for entry in messages.as_array().into_iter().flatten().filter(|entry| entry["is_meta"] != true) {
         let content = entry["content"].as_str().unwrap_or_default().trim();
@@ -17,7 +18,12 @@ pub fn read(messages: &Value) -> Thread {
         match entry["role"].as_str() {
             _ if content.is_empty() => {}
             _ if entry["is_compact_summary"] == true || entry["name"] == "compact_summary" => {
-                thread.digest = Some(text::clip(content, DIGEST_CHARS))
+                // They pile up, one for each compaction. Some are only a marker.
+                summaries.extend(
+                    Some(content).filter(|content| {
+                        !content.starts_with("[context compacted") || !content.ends_with(']')
+                    }),
+                );
             }
             // A second one before any answer is the daemon's own nudge, which it does not flag.
             Some("user") => _ = asked.get_or_insert(content),
@@ -32,5 +38,6 @@ pub fn read(messages: &Value) -> Thread {
             _ => {}
         }
     }
+    thread.digest = (!summaries.is_empty()).then(|| text::clip(&summaries.join("\n\n"), DIGEST_CHARS));
     thread
 }

@@ -16,12 +16,14 @@ pub struct App {
     pub mcp_url: String,
     pub folder: tempfile::TempDir,
     variables: BTreeMap<String, String>,
+    working_folder: String,
     server: Option<Child>,
     log: Arc<Mutex<String>>,
 }
 
 pub struct Output {
     pub ok: bool,
+    pub code: Option<i32>,
     pub out: String,
     pub err: String,
 }
@@ -34,6 +36,7 @@ impl App {
             mcp_url: String::new(),
             folder,
             variables: BTreeMap::new(),
+            working_folder: String::new(),
             server: None,
             log: Arc::default(),
         };
@@ -49,6 +52,10 @@ impl App {
 
     pub fn set(&mut self, variables: &[(&str, &str)]) {
         self.variables.extend(variables.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+    }
+
+    pub fn work_in(&mut self, subfolder: &str) {
+        self.working_folder = subfolder.into();
     }
 
     pub fn variable(&self, name: &str) -> Option<&str> {
@@ -71,7 +78,11 @@ impl App {
         command
             .args(["-c", r#"trap '' XFSZ; exec "$@""#, "sh", env!("CARGO_BIN_EXE_appliance")])
             .args(arguments);
-        command.env_clear().envs(&self.variables).current_dir(self.folder.path()).stdin(Stdio::null());
+        command
+            .env_clear()
+            .envs(&self.variables)
+            .current_dir(self.folder.path().join(&self.working_folder))
+            .stdin(Stdio::null());
         command
     }
 
@@ -80,7 +91,12 @@ impl App {
         let mut command = self.command(arguments);
         let output = tokio::task::spawn_blocking(move || command.output().unwrap()).await.unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Output { ok: output.status.success(), out: text(output.stdout), err: text(output.stderr) }
+        Output {
+            ok: output.status.success(),
+            code: output.status.code(),
+            out: text(output.stdout),
+            err: text(output.stderr),
+        }
     }
 
     pub async fn json(&self, arguments: &[&str]) -> Value {

@@ -31,6 +31,7 @@ pub struct Run {
     /// The `Last-Event-ID` of each subscriber.
     pub subscribers: Vec<Option<String>>,
     created_at: String,
+    last_prompt_bytes: usize,
     events: Vec<Value>,
     cancel: CancellationToken,
     is_in_memory: bool,
@@ -138,8 +139,7 @@ impl Harness {
             self.lock().servers.remove(name);
         }
         let (status, mut payload) = ended.unwrap_or(("cancelled", json!({})));
-        let last_turn_tokens =
-            if steps > 0 { 1100 + run.request["prompt"].as_str().unwrap().len() } else { 0 };
+        let last_turn_tokens = self.lock().runs[index].last_prompt_bytes / 4;
         payload["usage_totals"] = json!({ "prompt_tokens_total": steps * 1000, "completion_tokens_total": steps * 100, "last_turn_tokens": last_turn_tokens });
         self.emit(index, &format!("run.{status}"), steps, payload);
         self.lock().runs[index].status = status;
@@ -252,6 +252,7 @@ impl Harness {
             *call = json!({ "id": call["id"], "type": "function", "function": { "name": call["name"], "arguments": call["arguments"] } });
         }
         let body = json!({ "model": request["model"], "stream": true, "messages": messages, "tools": tools });
+        self.lock().runs[index].last_prompt_bytes = body.to_string().len();
         let response = self
             .client
             .post(format!("{}/chat/completions", self.model_url))
@@ -362,6 +363,7 @@ async fn start_run(State(harness): State<Harness>, Json(request): Json<Value>) -
         events,
         cancel,
         is_in_memory: true,
+        last_prompt_bytes: 0,
     });
     tokio::spawn(harness.clone().work(inner.runs.len() - 1));
     if std::mem::take(&mut inner.quirks.loses_answer) {

@@ -4,6 +4,7 @@ pub mod app;
 pub mod harness;
 pub mod mcp;
 pub mod model;
+pub mod podman;
 pub mod screener;
 pub mod telegram;
 
@@ -43,12 +44,17 @@ pub enum Engine {
 impl Engine {
     /// Like [`World::start`], on this engine.
     pub async fn start(self, settings: &[(&str, &str)]) -> World {
+        let mut world = self.prepare(settings).await;
+        world.restart().await;
+        world
+    }
+
+    pub async fn prepare(self, settings: &[(&str, &str)]) -> World {
         let mut world = World::prepare(&[]).await;
         if let Self::Harness = self {
             world.app.set(&[("HARNESS_URL", &world.harness.url)]);
         }
         world.app.set(settings);
-        world.restart().await;
         world
     }
 }

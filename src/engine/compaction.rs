@@ -3,9 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::config::Settings;
-use crate::engine::history::{self, Exchange};
-use crate::engine::{Engine, Fault, Meter, Task, deadline, window, within};
+use super::history::{self, Exchange};
+use super::{Engine, Errand, Fault, Progress, Task, window};
 use crate::{assets, text};
 
 const DIGEST_CHARS: usize = 2000;
@@ -20,13 +19,8 @@ pub struct Compaction {
 
 impl Engine {
     /// Compacts a member's thread, and returns how many exchanges became notes.
-    pub async fn compact(
-        &self,
-        settings: &Settings,
-        member: i64,
-        plan: Compaction,
-        meter: &Meter,
-    ) -> Result<usize, Fault> {
+    pub async fn compact(&self, errand: Errand<'_>, plan: Compaction) -> Result<usize, Fault> {
+        let member = errand.member;
         let mut folded = 0;
         loop {
             let (thread, has_more) =
@@ -47,8 +41,7 @@ impl Engine {
                     input: &input.to_string(),
                     schema: None,
                 };
-                let notes =
-                    within(deadline(settings), self.provider.complete(&settings.model, &task, meter)).await?;
+                let notes = self.summarize(errand, task, &mut Progress::default()).await?;
                 digest = Some(text::clip(&notes, DIGEST_CHARS));
             }
             let (read, first_seq) = (thread.first_seq, exchanges[0].seq + count as i64);

@@ -1,0 +1,8 @@
+name: ping
+mcp:
+  servers:
+    - name: ping
+      service: ping
+      headers:
+        Authorization: "Bearer {password}"
+      tools: [ping]

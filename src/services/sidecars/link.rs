@@ -1,0 +1,252 @@
+//! Stays connected to one MCP server, and offers those of its tools that the recipe lists.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rmcp::model::{CallToolRequestParams, CallToolResult, MetaObject, RequestMetaObject, Tool};
+use rmcp::service::Peer;
+use rmcp::{RoleClient, ServiceError};
+use serde_json::{Map, Value};
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::supervisor::{Endpoint, Presence, Supervised};
+use super::{OutsideTool, connection};
+use crate::config::Settings;
+use crate::health::{Health, State};
+use crate::services::catalog::Server;
+use crate::services::fingerprint;
+use crate::{jobs, text};
+
+/// Where a call says which member it is for.
+const MEMBER_KEY: &str = "appliance/member";
+const RESULT_BYTES: usize = 32 << 10;
+const SCHEMA_BYTES: usize = 8 << 10;
+const DESCRIPTION_CHARS: usize = 1000;
+/// A command such as `uvx` may first have to download its server.
+const CONNECT_TIME: Duration = Duration::from_secs(60);
+
+pub struct Link {
+    server: Server,
+    service: Option<Arc<Supervised>>,
+    settings: Arc<Settings>,
+    health: Health,
+    name_limit: usize,
+    offer: watch::Sender<Option<Offer>>,
+    suspected: Notify,
+}
+
+#[derive(Clone)]
+struct Offer {
+    peer: Peer<RoleClient>,
+    tools: Vec<Arc<OutsideTool>>,
+}
+
+impl Link {
+    pub fn new(
+        server: Server,
+        service: Option<Arc<Supervised>>,
+        settings: Arc<Settings>,
+        health: Health,
+        name_limit: usize,
+    ) -> Self {
+        let link = Self {
+            server,
+            service,
+            settings,
+            health,
+            name_limit,
+            offer: watch::Sender::new(None),
+            suspected: Notify::new(),
+        };
+        link.report(State::Untried);
+        link
+    }
+
+    pub fn tools(&self) -> Vec<Arc<OutsideTool>> {
+        self.offer.borrow().as_ref().map(|offer| offer.tools.clone()).unwrap_or_default()
+    }
+
+    pub async fn call(
+        &self,
+        tool: &OutsideTool,
+        arguments: Map<String, Value>,
+        uid: &str,
+    ) -> Result<String, String> {
+        let peer = self
+            .offer
+            .borrow()
+            .as_ref()
+            .map(|offer| offer.peer.clone())
+            .ok_or("that tool is unavailable just now")?;
+        // Different for each server, so that two of them cannot match their members up.
+        let member = fingerprint([uid, &self.server.name]);
+        let mut request = CallToolRequestParams::new(tool.own_name.clone()).with_arguments(arguments);
+        request.meta =
+            Some(RequestMetaObject(MetaObject(Map::from_iter([(MEMBER_KEY.into(), member.into())]))));
+
+        let fault = match timeout(self.call_time(), peer.call_tool(request)).await {
+            Ok(Ok(result)) => return read(result),
+            Ok(Err(ServiceError::McpError(error))) => return Err(text::clip(&error.message, 500)),
+            Ok(Err(_)) => "the tool's answer was lost or too large, so whether it acted is unknown".into(),
+            Err(_) => format!(
+                "the tool gave no answer in {} s, so whether it acted is unknown",
+                self.call_time().as_secs()
+            ),
+        };
+        tracing::warn!(tool = tool.name, "{fault}");
+        self.suspected.notify_one();
+        Err(fault)
+    }
+
+    pub async fn keep_connected(self: Arc<Self>) {
+        let mut told = String::new();
+        let Some(service) = &self.service else { return self.keep_trying(None, &mut told).await };
+        let mut presence = service.presence.subscribe();
+        loop {
+            let now = presence.borrow_and_update().clone();
+            if let Presence::Up(endpoint) = &now {
+                tokio::select! {
+                    () = self.keep_trying(Some(endpoint), &mut told) => {}
+                    _ = presence.changed() => {}
+                }
+                self.offer.send_replace(None);
+            } else {
+                self.report(now.state());
+                // The sender lives as long as `service`.
+                let _ = presence.changed().await;
+            }
+        }
+    }
+
+    async fn keep_trying(&self, endpoint: Option<&Endpoint>, told: &mut String) {
+        let mut failures = 0;
+        loop {
+            let began = Instant::now();
+            let Err(error) = self.serve(endpoint, told).await;
+            self.offer.send_replace(None);
+            if self.report(State::Down) {
+                tracing::error!(
+                    "the tools of {} are withdrawn until it answers: {}",
+                    self.server.name,
+                    connection::explain(&error)
+                );
+            }
+            self.service.iter().for_each(|service| service.suspected.notify_one());
+            failures = if began.elapsed() > 2 * CONNECT_TIME { 1 } else { failures + 1 };
+            sleep(jobs::backoff(failures)).await;
+        }
+    }
+
+    /// Connects, and keeps the offer current until that fails. `told` is what the log last said of the tools.
+    async fn serve(
+        &self,
+        endpoint: Option<&Endpoint>,
+        told: &mut String,
+    ) -> Result<std::convert::Infallible> {
+        let connection = timeout(CONNECT_TIME, connection::open(&self.server, endpoint))
+            .await
+            .context("it did not answer in time")??;
+        loop {
+            let listed = timeout(self.call_time(), connection::list_tools(connection.peer()))
+                .await
+                .context("it did not list its tools in time")??;
+            let (tools, account) = self.choose(listed);
+            self.offer.send_replace(Some(Offer { peer: connection.peer().clone(), tools }));
+            self.report(State::Ok);
+            if account != *told {
+                tracing::info!("{account}");
+                *told = account;
+            }
+            let _ = timeout(
+                Duration::from_secs(self.settings.svc.probe_seconds.get().into()),
+                self.suspected.notified(),
+            )
+            .await;
+        }
+    }
+
+    /// The tools to offer, in the recipe's order, and an account of the choice for the operator.
+    fn choose(&self, listed: Vec<Tool>) -> (Vec<Arc<OutsideTool>>, String) {
+        let wanted = &self.server.tools;
+        let is_usable = |tool: &&Tool| {
+            serde_json::to_string(&tool.input_schema).is_ok_and(|schema| schema.len() <= SCHEMA_BYTES)
+        };
+        let find = |name: &String| listed.iter().filter(is_usable).find(|tool| tool.name == **name);
+        let tools: Vec<Arc<OutsideTool>> =
+            wanted.iter().filter_map(find).map(|tool| Arc::new(self.outside(tool))).collect();
+
+        let groups: [(&str, BTreeSet<&str>); 3] = [
+            ("members get", tools.iter().map(|tool| tool.name.as_str()).collect()),
+            (
+                "left out, since the recipe's `tools` does not list them:",
+                listed
+                    .iter()
+                    .map(|tool| &*tool.name)
+                    .filter(|name| !wanted.iter().any(|own| own == name))
+                    .collect(),
+            ),
+            (
+                "listed, but missing or with a schema over 8 KiB:",
+                wanted.iter().filter(|name| find(name).is_none()).map(String::as_str).collect(),
+            ),
+        ];
+        let parts = groups
+            .into_iter()
+            .filter(|(_, names)| !names.is_empty())
+            .map(|(what, names)| format!("{what} {}", Vec::from_iter(names).join(", ")));
+        let account = format!("connected to {}; {}", self.server.name, parts.collect::<Vec<_>>().join("; "));
+        (tools, text::one_line(&account, 2000))
+    }
+
+    fn outside(&self, tool: &Tool) -> OutsideTool {
+        let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
+        let mut name: String = format!("mcp_{}_{}", self.server.name, tool.name).chars().map(plain).collect();
+        if name.len() > self.name_limit {
+            name = format!("{}_{}", &name[..self.name_limit - 5], &fingerprint([&name])[..4]);
+        }
+        // Providers refuse the whole request for one schema that is not an object with properties.
+        let mut parameters = (*tool.input_schema).clone();
+        parameters.remove("$schema");
+        parameters.insert("type".into(), "object".into());
+        parameters.entry("properties").or_insert_with(|| Map::new().into());
+        let hint = |read: fn(&rmcp::model::ToolAnnotations) -> Option<bool>| {
+            tool.annotations.as_ref().and_then(read).unwrap_or(false)
+        };
+        OutsideTool {
+            name,
+            description: text::clip(tool.description.as_deref().unwrap_or_default(), DESCRIPTION_CHARS),
+            parameters,
+            is_read_only: hint(|hints| hints.read_only_hint),
+            is_idempotent: hint(|hints| hints.idempotent_hint),
+            own_name: tool.name.to_string(),
+        }
+    }
+
+    /// Returns whether this is news.
+    fn report(&self, state: State) -> bool {
+        self.health.set(&format!("tools:{}", self.server.name), state)
+    }
+
+    fn call_time(&self) -> Duration {
+        Duration::from_secs(self.settings.svc.tool_seconds.get().into())
+    }
+}
+
+fn read(result: CallToolResult) -> Result<String, String> {
+    let texts: Vec<&str> =
+        result.content.iter().filter_map(|block| Some(block.as_text()?.text.as_str())).collect();
+    let text = match &result.structured_content {
+        Some(structured) if texts.is_empty() => structured.to_string(),
+        _ if texts.is_empty() && !result.content.is_empty() => {
+            "(it returned something other than text)".into()
+        }
+        _ => texts.join("\n"),
+    };
+    if text.len() > RESULT_BYTES {
+        return Err(format!("the tool's answer is over {} KiB; ask it for less", RESULT_BYTES >> 10));
+    }
+    if result.is_error == Some(true) { Err(text) } else { Ok(text) }
+}
