@@ -28,9 +28,13 @@ CREATE INDEX jobs_failed ON jobs (run_at) WHERE state = 'failed';
 
 -- Anyone who can be addressed. Records name this id, which is never reused.
 CREATE TABLE identities (
-    id     INTEGER PRIMARY KEY AUTOINCREMENT,
-    kind   TEXT NOT NULL CHECK (kind IN ('member', 'agent')),
-    handle TEXT NOT NULL UNIQUE
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    kind       TEXT NOT NULL CHECK (kind IN ('member', 'agent')),
+    uid        TEXT NOT NULL UNIQUE,
+    handle     TEXT NOT NULL UNIQUE,
+    principal  TEXT,
+    is_removed INTEGER NOT NULL DEFAULT 0,
+    created_at INTEGER NOT NULL
 ) STRICT;
 
 -- Every handle ever held, so that none passes to someone else.
@@ -62,6 +66,12 @@ CREATE TABLE accounts (
     PRIMARY KEY (channel, address)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX accounts_by_member ON accounts (member_id);
+
+CREATE TABLE blocks (
+    member_id  INTEGER NOT NULL REFERENCES members ON DELETE CASCADE,
+    blocked_id INTEGER NOT NULL REFERENCES identities,
+    PRIMARY KEY (member_id, blocked_id)
+) STRICT, WITHOUT ROWID;
 
 -- Private to its member.
 CREATE TABLE memories (
@@ -165,13 +175,21 @@ CREATE TABLE parties (
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE posts (
-    id              INTEGER PRIMARY KEY AUTOINCREMENT,
-    conversation_id INTEGER NOT NULL REFERENCES conversations,
-    author_id       INTEGER NOT NULL REFERENCES identities,
-    content         TEXT NOT NULL, -- a JSON array of parts
-    created_at      INTEGER NOT NULL
+    id                  INTEGER PRIMARY KEY,
+    conversation_id     INTEGER NOT NULL REFERENCES conversations,
+    seq                 INTEGER NOT NULL,
+    uid                 BLOB NOT NULL,
+    author_id           INTEGER NOT NULL REFERENCES identities,
+    answers_id          INTEGER, -- the collective that it answers
+    created_at          INTEGER NOT NULL,
+    content_hash        BLOB NOT NULL,
+    record_hash         BLOB NOT NULL,
+    author_signature    BLOB NOT NULL,
+    appliance_signature BLOB NOT NULL,
+    salt                BLOB, -- NULL once erased, like the content
+    content             TEXT, -- a canonical JSON array of parts
+    UNIQUE (conversation_id, seq)
 ) STRICT;
-CREATE INDEX posts_by_conversation ON posts (conversation_id);
 CREATE INDEX posts_by_author ON posts (author_id, created_at);
 
 CREATE TRIGGER post_added AFTER INSERT ON posts BEGIN
@@ -179,13 +197,85 @@ CREATE TRIGGER post_added AFTER INSERT ON posts BEGIN
 END;
 
 CREATE TABLE inbox (
-    id           INTEGER PRIMARY KEY AUTOINCREMENT,
-    recipient_id INTEGER NOT NULL REFERENCES identities,
-    post_id      INTEGER NOT NULL REFERENCES posts,
-    delivered_at INTEGER
+    id            INTEGER PRIMARY KEY AUTOINCREMENT,
+    recipient_id  INTEGER NOT NULL REFERENCES identities,
+    post_id       INTEGER REFERENCES posts,
+    collective_id INTEGER, -- the collective that it asks the recipient to answer
+    secret        BLOB NOT NULL,
+    created_at    INTEGER NOT NULL,
+    delivered_at  INTEGER, -- for an agent, when it acknowledged
+    item          TEXT,    -- NULL where the post says it all
+    guidance      TEXT
 ) STRICT;
 CREATE INDEX inbox_by_recipient ON inbox (recipient_id, delivered_at);
 CREATE INDEX inbox_by_post ON inbox (post_id);
+
+-- What a reply to a message in a chat answers.
+CREATE TABLE reply_targets (
+    channel    TEXT NOT NULL,
+    address    TEXT NOT NULL,
+    receipt    TEXT NOT NULL,
+    target     TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    PRIMARY KEY (channel, address, receipt)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE endpoints (
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    name         TEXT NOT NULL UNIQUE,
+    identity_id  INTEGER UNIQUE REFERENCES identities, -- NULL until it is registered
+    pending      INTEGER NOT NULL DEFAULT 0,
+    owner_hash   BLOB,
+    runtime_hash BLOB,
+    port         INTEGER,
+    registration TEXT,
+    policy       TEXT NOT NULL
+) STRICT;
+
+CREATE TRIGGER item_filed AFTER INSERT ON inbox BEGIN
+    UPDATE endpoints SET pending = pending + 1 WHERE identity_id = new.recipient_id;
+END;
+CREATE TRIGGER item_delivered AFTER UPDATE OF delivered_at ON inbox WHEN old.delivered_at IS NULL BEGIN
+    UPDATE endpoints SET pending = pending - 1 WHERE identity_id = new.recipient_id;
+END;
+
+CREATE TABLE firewall_log (
+    id          INTEGER PRIMARY KEY,
+    endpoint_id INTEGER NOT NULL REFERENCES endpoints ON DELETE CASCADE,
+    kind        TEXT NOT NULL,
+    entry       TEXT NOT NULL
+) STRICT;
+CREATE INDEX firewall_log_by_endpoint ON firewall_log (endpoint_id, kind);
+
+-- The results of sends that had an idempotency key.
+CREATE TABLE sends (
+    agent_id     INTEGER NOT NULL REFERENCES identities,
+    key          TEXT NOT NULL,
+    request_hash BLOB NOT NULL,
+    result       TEXT NOT NULL,
+    created_at   INTEGER NOT NULL,
+    PRIMARY KEY (agent_id, key)
+) STRICT;
+
+CREATE TABLE collectives (
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    requester_id INTEGER NOT NULL REFERENCES identities,
+    deadline_at  INTEGER NOT NULL,
+    is_closed    INTEGER NOT NULL DEFAULT 0,
+    question     TEXT NOT NULL
+) STRICT;
+
+-- One member's part in a collective.
+CREATE TABLE asks (
+    collective_id   INTEGER NOT NULL REFERENCES collectives ON DELETE CASCADE,
+    member_id       INTEGER NOT NULL REFERENCES identities,
+    conversation_id INTEGER REFERENCES conversations, -- NULL if they could not be asked
+    record_hash     TEXT,
+    outcome         TEXT,
+    draft           TEXT, -- a person's answers so far
+    PRIMARY KEY (collective_id, member_id)
+) STRICT;
+CREATE INDEX asks_by_member ON asks (member_id, conversation_id);
 
 -- engine
 
@@ -214,7 +304,7 @@ CREATE TABLE exchanges (
 -- What was blocked, but never its text.
 CREATE TABLE safety_events (
     id         INTEGER PRIMARY KEY,
-    member_id  INTEGER NOT NULL REFERENCES members ON DELETE CASCADE,
+    member_id  INTEGER NOT NULL REFERENCES identities,
     subject    TEXT NOT NULL,
     categories TEXT NOT NULL,
     created_at INTEGER NOT NULL

@@ -28,6 +28,11 @@ pub fn date_time(at: Millis) -> String {
     format(at, "%F %R UTC")
 }
 
+/// `2027-01-02T08:20:00.000Z`.
+pub fn iso(at: Millis) -> String {
+    format(at, "%FT%T%.3fZ")
+}
+
 fn format(at: Millis, pattern: &str) -> String {
     Timestamp::from_millisecond(at).unwrap_or(Timestamp::UNIX_EPOCH).strftime(pattern).to_string()
 }

@@ -1,11 +1,15 @@
-//! The outgoing HTTP client, and reading its answers within bounds and without leaking URLs.
+//! HTTP: listening, the outgoing client, and reading its answers within bounds and without leaking URLs.
 
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
+use axum::Router;
+use axum::serve::ListenerExt;
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use reqwest::{Certificate, Client, ClientBuilder, Response, header};
 use sse_stream::{Sse, SseByteStream};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 
 pub fn client() -> Result<Client> {
     builder().build().context("set up the HTTP client")
@@ -72,4 +76,11 @@ pub fn retry_after(response: &Response) -> Option<Duration> {
         Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).ok()?,
     };
     Some(wait.min(Duration::from_secs(3600)))
+}
+
+/// Serves until `stop`, and then until the requests in flight are answered.
+pub async fn serve(listener: TcpListener, routes: Router, stop: CancellationToken) {
+    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
+    // It handles failed connections itself, and never returns an error.
+    let _ = axum::serve(listener, routes).with_graceful_shutdown(stop.cancelled_owned()).await;
 }

@@ -11,6 +11,7 @@ pub mod connector;
 pub mod engine;
 pub mod health;
 pub mod http;
+pub mod ids;
 pub mod import;
 pub mod jobs;
 pub mod matching;

@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use aws_lc_rs::digest;
 
 /// At most `limit` characters of `text`, ending in `…` if some were dropped.
 pub fn clip(text: &str, limit: usize) -> String {
@@ -50,7 +51,7 @@ pub fn random_token() -> String {
 
 /// How a token is stored, so that a copy of the database gives no access.
 pub fn hash(token: impl AsRef<[u8]>) -> [u8; 32] {
-    <sha2::Sha256 as sha2::Digest>::digest(token).into()
+    sha256(&[token.as_ref()])
 }
 
 /// A small file that a person wrote, with plain line ends and no BOM. `None` if there is none.
@@ -63,4 +64,28 @@ pub fn read_file(path: &Path) -> Result<Option<String>> {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         Err(error) => Err(error).with_context(|| format!("read {} as UTF-8 text", path.display())),
     }
+}
+
+pub fn sha256(parts: &[&[u8]]) -> [u8; 32] {
+    let mut context = digest::Context::new(&digest::SHA256);
+    parts.iter().for_each(|part| context.update(part));
+    let mut hash = [0; 32];
+    hash.copy_from_slice(context.finish().as_ref());
+    hash
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
+}
+
+/// The first few JSON objects in a model's reply, which may have prose or a code fence around them.
+pub fn json_objects(reply: &str) -> impl Iterator<Item = serde_json::Value> {
+    reply
+        .match_indices('{')
+        .take(8)
+        .filter_map(|(start, _)| serde_json::Deserializer::from_str(&reply[start..]).into_iter().next()?.ok())
 }

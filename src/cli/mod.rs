@@ -1,5 +1,6 @@
 //! The command line: it parses, loads the settings, and hands over.
 
+mod agent;
 mod config;
 mod flags;
 mod import;
@@ -7,6 +8,7 @@ mod jobs;
 mod logging;
 mod safety;
 mod svc;
+mod verify;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -33,6 +35,10 @@ enum Command {
     Serve,
     /// Run sidecar services, whose tools the Connector can use
     Svc(svc::Arguments),
+    /// Give software agents endpoints of their own
+    Agent(agent::Arguments),
+    /// Check the signatures and chains of all posts, or of an exported conversation
+    Verify(verify::Arguments),
     /// Show every setting and where its value came from, with secrets masked
     Config {
         /// Print JSON
@@ -70,6 +76,8 @@ fn run(matches: &ArgMatches) -> Result<ExitCode> {
         Command::Serve => block_on(server::serve(Config::new(loaded.settings, flags))),
         Command::Svc(arguments) => return block_on(svc::run(loaded.settings, arguments)),
         Command::Config { json } => print(&config::show(&loaded, json)?),
+        Command::Agent(arguments) => print(&block_on(agent::run(&loaded.settings, arguments))?),
+        Command::Verify(arguments) => print(&block_on(verify::run(&loaded.settings, arguments))?),
         Command::Safety(arguments) => print(&block_on(safety::run(&loaded.settings, arguments))?),
         Command::Import(source) => print(&block_on(import::run(&loaded, source))?),
         Command::Jobs(arguments) => print(&block_on(jobs::run(&loaded.settings, arguments))?),

@@ -3,19 +3,22 @@
 use anyhow::Result;
 use serde::Serialize;
 
+use super::identities::{self, Identity};
 use super::{MemberId, cards};
 use crate::store::Db;
 use crate::text;
 
 const MOST_CHOICES: u32 = 10;
 
-/// A member as any other member may see them.
+/// A member or an agent, as any member may see them.
 #[derive(Clone, Debug, Serialize)]
 pub struct Person {
     #[serde(skip)]
     pub id: MemberId,
     pub name: String,
     pub handle: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_agent: bool,
     #[serde(flatten)]
     pub card: Option<super::Profile>,
 }
@@ -45,16 +48,16 @@ impl Person {
 /// Looks for a handle, then for a whole or first name, ignoring case and accents.
 pub fn look_up(db: &Db, typed: &str) -> Result<Lookup> {
     let key = &typed_key(typed);
-    let by_handle =
-        db.value("SELECT id FROM handles JOIN members ON id = identity_id WHERE handle = ?", [key])?;
-    let ids: Vec<MemberId> = match by_handle {
-        Some(id) => vec![id],
-        None => db.all(
+    let by_handle = identities::by_handle(db, key)?;
+    let mut ids: Vec<MemberId> = by_handle.iter().map(|found| found.id).collect();
+    // An agent's handle can be a plain name, which must not take messages meant for a person.
+    if by_handle.is_none_or(|found| found.is_agent) && !typed.trim().starts_with("agent:") {
+        ids.extend(db.all(
             "SELECT id FROM members WHERE name_key = ?1 OR first_name_key = ?1 LIMIT ?2",
             (key, MOST_CHOICES),
-            |row| row.get(0),
-        )?,
-    };
+            |row| row.get::<_, i64>(0),
+        )?);
+    }
     let mut people = people(db, ids)?;
     Ok(match people.len() {
         0 => Lookup::Unknown,
@@ -64,13 +67,9 @@ pub fn look_up(db: &Db, typed: &str) -> Result<Lookup> {
 }
 
 pub fn person(db: &Db, id: MemberId) -> Result<Person> {
-    let member = super::members::get(db, id)?;
-    Ok(Person {
-        id,
-        name: member.name,
-        handle: member.handle,
-        card: cards::get(db, id)?.map(|card| card.profile),
-    })
+    let Identity { handle, is_agent, .. } = identities::get(db, id)?;
+    let name = db.value("SELECT name FROM members WHERE id = ?", [id])?.unwrap_or_else(|| handle.clone());
+    Ok(Person { id, name, handle, is_agent, card: cards::get(db, id)?.map(|card| card.profile) })
 }
 
 pub fn people(db: &Db, ids: impl IntoIterator<Item = MemberId>) -> Result<Vec<Person>> {

@@ -3,12 +3,30 @@
 use anyhow::Result;
 
 use crate::store::Tx;
+use crate::{clock, ids};
 
 /// Makes an identity whose handle is based on `name`, and returns its id.
 pub fn new_member(tx: &Tx<'_>, name: &str) -> Result<i64> {
-    let handle = unused(tx, name)?;
-    let id = tx.insert("INSERT INTO identities (kind, handle) VALUES ('member', ?)", [&handle])?;
-    tx.run("INSERT INTO handles (handle, identity_id) VALUES (?, ?)", (&handle, id))?;
+    create(tx, "member", &unused(tx, name)?, None)
+}
+
+/// The caller has checked that `name` is free.
+pub fn new_agent(tx: &Tx<'_>, name: &str, principal: Option<&str>) -> Result<i64> {
+    create(tx, "agent", name, principal)
+}
+
+/// No one can be reached by the identity's handles any more, and no one else can have them.
+pub fn retire(tx: &Tx<'_>, id: i64) -> Result<()> {
+    tx.run("UPDATE identities SET is_removed = 1 WHERE id = ?", [id]).map(drop)
+}
+
+fn create(tx: &Tx<'_>, kind: &str, handle: &str, principal: Option<&str>) -> Result<i64> {
+    let row = (kind, ids::encode("agt_", ids::random::<16>()), handle, principal, clock::now());
+    let id = tx.insert(
+        "INSERT INTO identities (kind, uid, handle, principal, created_at) VALUES (?, ?, ?, ?, ?)",
+        row,
+    )?;
+    tx.run("INSERT INTO handles (handle, identity_id) VALUES (?, ?)", (handle, id))?;
     Ok(id)
 }
 

@@ -141,7 +141,7 @@ fn tidy_name(name: &str) -> String {
 }
 
 pub fn get(db: &Db, id: MemberId) -> Result<Member> {
-    db.one("SELECT uid, handle, name, unchecked_name, language FROM members JOIN identities USING (id) WHERE id = ?", [id], |row| {
+    db.one("SELECT members.uid, handle, name, unchecked_name, language FROM members JOIN identities USING (id) WHERE id = ?", [id], |row| {
         Ok(Member { id, uid: row.get(0)?, handle: row.get(1)?, name: row.get(2)?, unchecked_name: row.get(3)?, language: row.get(4)? })
     })?
     .with_context(|| format!("there is no member {id}"))

@@ -1,9 +1,11 @@
 //! Members and what belongs to each: a handle, a public card, private memory, and an outbox.
 
+pub mod blocks;
 pub mod cards;
 pub mod consent;
 pub mod directory;
-mod handles;
+pub mod handles;
+pub mod identities;
 pub mod members;
 pub mod memory;
 pub mod offers;

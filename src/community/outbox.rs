@@ -39,6 +39,9 @@ pub struct Outgoing {
     /// The inbox entry that counts as delivered once this message is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub carries: Option<i64>,
+    /// What a reply to it answers, if not the Connector.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply_target: Option<serde_json::Value>,
 }
 
 /// The quick answer to a tap, which does not wait in the chat's line.
@@ -54,7 +57,7 @@ pub struct Acknowledgement {
 
 impl Route {
     pub fn message(&self, markdown: String) -> Outgoing {
-        Outgoing { to: self.clone(), markdown, choices: Vec::new(), carries: None }
+        Outgoing { to: self.clone(), markdown, choices: Vec::new(), carries: None, reply_target: None }
     }
 }
 

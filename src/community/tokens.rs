@@ -8,9 +8,14 @@ use crate::text;
 
 const PREFIX: &str = "apl_";
 
+/// Agents' tokens look the same, so that one rule keeps all of them out of messages.
+pub fn generate() -> String {
+    format!("{PREFIX}{}", text::random_token())
+}
+
 /// Makes a token. Any earlier one stops working.
 pub fn issue(tx: &Tx<'_>, member: MemberId) -> Result<String> {
-    let token = format!("{PREFIX}{}", text::random_token());
+    let token = generate();
     tx.run(
         "INSERT OR REPLACE INTO personal_tokens (member_id, hash) VALUES (?, ?)",
         (member, text::hash(&token)),

@@ -59,6 +59,7 @@ section!(Settings {
     catalog_dir: PathBuf = "catalog".into(),
     stack: Option<String>,
     svc: Svc,
+    agents: Agents,
     log: Log,
     telegram: Telegram,
     model: Model,
@@ -123,6 +124,8 @@ section!(Svc {
     probe_seconds: NonZeroU16 = positive!(15),
     tool_seconds: NonZeroU16 = positive!(20),
 });
+
+section!(Agents { inbox_limit: NonZeroU32 = positive!(10_000) });
 
 section!(Persona {
     prompt: Option<String>,

@@ -8,8 +8,9 @@ use super::Connector;
 use super::sharing::{self, Shared};
 use crate::assets::say;
 use crate::community::cards::Author;
+use crate::community::directory::{self, Lookup};
 use crate::community::outbox::Route;
-use crate::community::{MemberId, Profile, cards, directory, members, memory, offers, tokens};
+use crate::community::{MemberId, Profile, blocks, cards, members, memory, offers, tokens};
 use crate::config::{Consent, WebUrl};
 use crate::engine::Engine;
 use crate::jobs::{Next, Outcome};
@@ -26,6 +27,8 @@ const COMMANDS: &[(&str, &str)] = &[
     ("send", " HANDLE TEXT"),
     ("inbox", ""),
     ("hide", ""),
+    ("block", " HANDLE"),
+    ("unblock", " HANDLE"),
     ("new", ""),
     ("token", " [revoke]"),
 ];
@@ -104,6 +107,10 @@ pub async fn run(
             }
             None => say("send_usage", ())?,
         },
+        "block" | "unblock" => {
+            let is_blocked = name == "block";
+            return Ok(reply_with(route, move |tx| block(tx, member, &arguments, is_blocked)));
+        }
         "token" => {
             let url = settings.mcp.public_url.as_ref().unwrap_or(&connector.mcp_url).clone();
             return Ok(reply_with(route, move |tx| token(tx, member, &arguments, &url)));
@@ -138,6 +145,19 @@ fn show_card(tx: &Tx<'_>, member: MemberId, route: &Route) -> Result<()> {
         route.message(say("card_missing", &person)?).send(tx)?;
     }
     unpublished.map_or(Ok(()), |(profile, author)| offers::offer(tx, member, route, &profile, author))
+}
+
+fn block(tx: &Tx<'_>, member: MemberId, typed: &str, is_blocked: bool) -> Result<String> {
+    match directory::look_up(tx, typed)? {
+        Lookup::Found(person) if person.id != member && person.is_named_exactly(typed) => {
+            blocks::set(tx, member, person.id, is_blocked)?;
+            if is_blocked {
+                inbox::drop_from(tx, person.id, member)?;
+            }
+            say("block_set", json!({ "person": person, "is_blocked": is_blocked }))
+        }
+        _ => say("block_usage", ()),
+    }
 }
 
 fn token(tx: &Tx<'_>, member: MemberId, arguments: &str, url: &WebUrl) -> Result<String> {

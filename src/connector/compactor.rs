@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::{Connector, after_fault, limits};
 use crate::community::{MemberId, members};
-use crate::engine::{Compaction, Errand, Host, Meter, Progress};
+use crate::engine::{Compaction, Errand, Meter, Unattended};
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::store::Tx;
 
@@ -40,19 +40,11 @@ impl Handler for Compactor {
             return Ok(Next::WaitUntil(limits::next_reset()).into());
         }
         let meter = Meter::default();
-        let errand = Errand { settings: &settings, member, uid: &who.uid, host: self, meter: &meter };
+        let errand = Errand { settings: &settings, member, uid: &who.uid, host: &Unattended, meter: &meter };
         let compacted = self.0.engine.compact(errand, job.payload()?).await;
         let usage = meter.total();
         Ok(compacted
             .map_or_else(|fault| after_fault(&fault, job.failures), |_| Next::Done)
             .with(move |tx| limits::record_usage(tx, member, usage)))
-    }
-}
-
-/// Each round of notes is committed as it ends, and the next is planned from what is stored.
-#[async_trait]
-impl Host for Compactor {
-    async fn checkpoint(&self, _: &Progress) -> Result<()> {
-        Ok(())
     }
 }

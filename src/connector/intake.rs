@@ -14,7 +14,7 @@ use crate::community::outbox::{Channel, Route};
 use crate::community::tokens;
 use crate::config::Settings;
 use crate::engine::Engine;
-use crate::messaging::inbox;
+use crate::messaging::{inbox, replies};
 use crate::store::Tx;
 
 /// Something that a person did in a private chat.
@@ -32,6 +32,8 @@ pub enum Input {
         text: String,
         /// The channel may have cut a longer text here.
         may_continue: bool,
+        /// The channel's receipt for the message that it replies to, and the reply's own words.
+        reply: Option<(String, String)>,
     },
     Command {
         name: String,
@@ -55,12 +57,18 @@ pub fn accept(tx: &Tx<'_>, settings: &Settings, inbound: Inbound) -> Result<()> 
         inbox::push_pending(tx, member)?;
     }
 
+    if let Input::Text { reply: Some((receipt, words)), .. } = &input
+        && let Some(target) = replies::target(tx, &route, receipt)?
+    {
+        return requests::enqueue(tx, member, route, Action::Reply { target, text: words.clone() });
+    }
+
     // About three quarters of the context, which leaves the rest for the prompt.
     let most_bytes = settings.model.context_tokens.get() as usize * 3;
     let action = match input {
         Input::Text { .. } if !Engine::is_configured(settings) => Action::Say(say("no_model", ())?),
         Input::Text { text, .. } if text.len() > most_bytes => Action::Say(say("turn_too_long", ())?),
-        Input::Text { text, may_continue } => {
+        Input::Text { text, may_continue, .. } => {
             match limits::count_message(tx, &settings.limits, member, sent_at)? {
                 Pace::Within => return turn::enqueue(tx, member, route, tokens::scrub(&text), may_continue),
                 Pace::JustOver => {

@@ -1,5 +1,6 @@
 //! The Connector: what happens to a member's message, whichever channel brought it.
 
+pub mod agents;
 mod callers;
 mod commands;
 mod compactor;
@@ -42,6 +43,7 @@ pub struct Connector {
     pub sidecars: Sidecars,
     /// Where harnessd reaches the tools.
     pub mcp_url: WebUrl,
+    pub listeners: agents::listeners::Listeners,
     pub live: live::LiveTurns,
 }
 
@@ -50,6 +52,8 @@ impl Connector {
         vec![
             Arc::new(requests::Requests(self.clone())),
             Arc::new(sharing::Sharing(self.clone())),
+            Arc::new(agents::Admissions(self.clone())),
+            Arc::new(agents::Deadlines),
             Arc::new(turn::Turns(self.clone())),
             Arc::new(summarizer::Summarizer(self.clone())),
             Arc::new(compactor::Compactor(self.clone())),

@@ -7,11 +7,13 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::sharing::{self, Shared};
 use super::{Connector, commands, taps, turn};
 use crate::assets::say;
 use crate::community::MemberId;
 use crate::community::outbox::Route;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
+use crate::messaging::replies::Target;
 use crate::store::Tx;
 
 const KIND: &str = "request";
@@ -23,6 +25,7 @@ const MOST_WAITING: u32 = 200;
 pub enum Action {
     Command { name: String, arguments: String },
     Tap { choice: String, receipt: Value },
+    Reply { target: Target, text: String },
     Say(String),
 }
 
@@ -66,6 +69,10 @@ impl Handler for Requests {
             }
             Action::Tap { choice, receipt } => {
                 Next::Done.with(move |tx| taps::answer(tx, &settings, member, &route, &choice, &receipt))
+            }
+            Action::Reply { target, text } => {
+                let shared = Shared::Reply { target, text };
+                Next::Done.with(move |tx| sharing::share(tx, &settings, member, &route, &shared))
             }
             Action::Say(markdown) => Next::Done.with(move |tx| route.message(markdown.clone()).send(tx)),
         })

@@ -18,6 +18,7 @@ use crate::community::{MemberId, Profile, directory, memory};
 use crate::config::Settings;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::messaging::relay::{self, Relay, Relayed};
+use crate::messaging::replies::{self, Target};
 use crate::safety::events::Subject;
 use crate::safety::{Outage, Verdict};
 use crate::store::Tx;
@@ -36,6 +37,10 @@ pub enum Shared {
         times_hidden: u32,
     },
     Relay(Relay),
+    Reply {
+        target: Target,
+        text: String,
+    },
 }
 
 #[derive(Deserialize, Serialize)]
@@ -66,6 +71,7 @@ pub fn share(
 fn apply(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, shared: &Shared) -> Result<()> {
     let reply = match shared {
         Shared::Name => return Ok(()),
+        Shared::Reply { target, text } => return replies::answer(tx, settings, member, route, target, text),
         Shared::Card { text, times_hidden } => {
             let is_overtaken = memory::get(tx, member)?.times_hidden > *times_hidden;
             cards::publish(
@@ -92,7 +98,9 @@ fn tell_unscreened(tx: &Tx<'_>, route: &Route, shared: &Shared) -> Result<()> {
         // It is screened again before anything else of theirs is.
         Shared::Name => Ok(()),
         Shared::Card { .. } => route.message(say("unscreened", json!({ "subject": "card" }))?).send(tx),
-        Shared::Relay(_) => route.message(say("unscreened", json!({ "subject": "relay" }))?).send(tx),
+        Shared::Relay(_) | Shared::Reply { .. } => {
+            route.message(say("unscreened", json!({ "subject": "relay" }))?).send(tx)
+        }
     }
 }
 
@@ -112,7 +120,7 @@ impl Handler for Sharing {
                 (Subject::Name, self.0.screen_name(&settings, member).await.map(|()| Verdict::Allowed))
             }
             Shared::Card { text, .. } => (Subject::Card, self.0.screen(&settings, member, text).await),
-            Shared::Relay(Relay { text, .. }) => {
+            Shared::Relay(Relay { text, .. }) | Shared::Reply { text, .. } => {
                 (Subject::Relay, self.0.screen(&settings, member, text).await)
             }
         };

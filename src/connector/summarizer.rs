@@ -164,14 +164,7 @@ fn schema() -> Value {
 
 /// The profile in a reply, which may have prose or a code fence around it.
 fn parse(reply: &str) -> Option<Profile> {
-    let object_at = |(start, _): (usize, &str)| {
-        serde_json::Deserializer::from_str(&reply[start..]).into_iter::<Value>().next()?.ok()
-    };
-    let found = reply
-        .match_indices('{')
-        .take(8)
-        .filter_map(object_at)
-        .find(|object| object["summary"].is_string())?;
+    let found = crate::text::json_objects(reply).find(|object| object["summary"].is_string())?;
     let interests = texts(&found["interests"]).into_iter().flat_map(|interest| interest.split(','));
     let profile =
         Profile::bounded(found["summary"].as_str()?, interests, &texts(&found["looking_for"]).join(", "));

@@ -1,4 +1,4 @@
-//! A member's yes or no to a proposal.
+//! A member's yes or no to a proposal, or their choice in an agent's question.
 
 use anyhow::Result;
 use serde_json::Value;
@@ -9,6 +9,7 @@ use crate::community::cards;
 use crate::community::consent::{self, Decision, Subject};
 use crate::community::outbox::{Acknowledgement, Route};
 use crate::config::Settings;
+use crate::messaging::asking::{self, Step};
 use crate::messaging::relay;
 use crate::store::Tx;
 
@@ -23,6 +24,11 @@ pub fn answer(
     let acknowledge = |text: Option<String>, settled: bool| {
         Acknowledgement { to: route.clone(), receipt: receipt.clone(), text, settled }.send(tx)
     };
+    match asking::tap(tx, member, route, choice)? {
+        Some(Step::Taken) => return acknowledge(None, true),
+        Some(Step::Remark(remark)) => return acknowledge(Some(remark), false),
+        None => {}
+    }
     let reply = match consent::decide(tx, member, choice)? {
         Decision::AlreadyAnswered => return acknowledge(Some(say("tap_repeated", ())?), false),
         Decision::NotOpen => return acknowledge(Some(say("tap_closed", ())?), false),

@@ -55,6 +55,16 @@ pub trait Host: Send + Sync {
     fn show(&self, _draft: &str) {}
 }
 
+/// The host of work that is simply done again if it is cut short.
+pub struct Unattended;
+
+#[async_trait]
+impl Host for Unattended {
+    async fn checkpoint(&self, _: &Progress) -> Result<()> {
+        Ok(())
+    }
+}
+
 /// How far a turn or a task has come.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Progress {
@@ -205,7 +215,7 @@ impl Engine {
         })
     }
 
-    /// Has a summary or notes written.
+    /// Has a summary, notes or a judgment written.
     pub async fn summarize(
         &self,
         errand: Errand<'_>,

@@ -9,9 +9,11 @@ use crate::clock::Millis;
 use crate::community::cards::{self, Author};
 use crate::community::members::{self, Account};
 use crate::community::outbox::Channel;
-use crate::community::{MemberId, Profile, memory};
+use crate::community::{MemberId, Profile, identities, memory};
 use crate::engine::history::{self, Remote};
-use crate::messaging::{inbox, posts};
+use crate::messaging::inbox;
+use crate::messaging::mailbox::{self, Parcel};
+use crate::messaging::posts::{self, Draft};
 use crate::store::Tx;
 use crate::text;
 
@@ -74,10 +76,23 @@ pub fn record(tx: &Tx<'_>, record: Record, report: &mut Report) -> Result<()> {
         }
         Record::Message { id, sender, recipient, text, at, delivered_at } => {
             let entry = once(tx, &format!("message {id}"), &mut report.messages, || {
-                let recipient = member_of(tx, &recipient)?;
-                let post = posts::add(tx, member_of(tx, &sender)?, recipient, &text, at)?;
+                let [author, recipient] =
+                    [&sender, &recipient].map(|user| identities::get(tx, member_of(tx, user)?));
+                let (author, others) = (&author?, &[recipient?]);
+                let post = posts::add(
+                    tx,
+                    Draft { author, others, content: &[posts::text(&text)], answers: None, at },
+                )?;
                 report.pending_messages += u64::from(delivered_at.is_none());
-                Ok((inbox::file(tx, recipient, post)?, true))
+                Ok((
+                    mailbox::file(
+                        tx,
+                        others[0].id,
+                        &Parcel { post: Some(post.id), ..Parcel::default() },
+                        None,
+                    )?,
+                    true,
+                ))
             })?;
             // Also for one that was still pending at an earlier import.
             delivered_at.map_or(Ok(()), |at| inbox::mark_delivered(tx, entry, at))?;

@@ -1,90 +1,45 @@
-//! The social tools over MCP: stateless Streamable HTTP, for harnessd's runs and members' own hosts.
+//! MCP: the social tools for harnessd's runs and members' own hosts, and an endpoint for each agent.
 
+pub mod agents;
+mod http;
 mod tools;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::body::Body;
 use axum::extract::{Path, Request, State};
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::routing::any;
-use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
-use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 
 use crate::connector::{Caller, Connector};
 use crate::store::Store;
+use http::Service;
+use tools::SocialTools;
 
-const BODY_BYTES: usize = 256 << 10;
+const ADVICE: &str = "send `Authorization: Bearer <token>`; the bot's /token command gives you one\n";
 
-#[derive(Clone)]
-struct Endpoint {
-    store: Store,
-    service: StreamableHttpService<tools::SocialTools, NeverSessionManager>,
-}
+type Social = State<(Store, Service<SocialTools>)>;
 
-pub fn routes(connector: Arc<Connector>) -> Router {
+pub fn social_routes(connector: Arc<Connector>) -> Router {
     let settings = connector.config.get();
-    let known = || {
-        [Some(&connector.mcp_url), settings.mcp.public_url.as_ref()]
-            .into_iter()
-            .flatten()
-            .map(|url| url.url())
-    };
-    // Checking both keeps a web page from reaching this port through a visitor's browser.
-    let hosts = ["localhost", "127.0.0.1", "::1"].into_iter().chain(known().filter_map(|url| url.host_str()));
-    let origins = known().filter_map(|url| {
-        Some(format!("{}://{}:{}", url.scheme(), url.host_str()?, url.port_or_known_default()?))
-    });
-    // harnessd's client sends no session id, and takes the first event of a stream for the reply.
-    let config = StreamableHttpServerConfig::default()
-        .with_legacy_session_mode(false)
-        .with_json_response(true)
-        .with_allowed_hosts(hosts)
-        .with_allowed_origins(origins)
-        .with_max_request_body_bytes(BODY_BYTES);
-
-    let (store, tools) = (connector.store.clone(), tools::SocialTools(connector));
-    let service = StreamableHttpService::new(move || Ok(tools.clone()), Arc::default(), config);
+    let known = || [Some(&connector.mcp_url), settings.mcp.public_url.as_ref()].into_iter().flatten();
+    let service = Service::new(
+        SocialTools(connector.clone()),
+        Some(known().filter_map(|url| url.url().host_str()).collect()),
+        known(),
+    );
     Router::new()
         .route("/mcp", any(as_member))
         .route("/mcp/{token}", any(as_run))
-        .with_state(Endpoint { store, service })
+        .with_state((connector.store.clone(), service))
 }
 
-async fn as_run(State(endpoint): State<Endpoint>, Path(token): Path<String>, request: Request) -> Response {
-    let caller = endpoint.store.read(move |db| Caller::with_run_token(db, &token)).await;
-    endpoint.serve(caller, request).await
+async fn as_run(State((store, service)): Social, Path(token): Path<String>, request: Request) -> Response {
+    service.serve(store.read(move |db| Caller::with_run_token(db, &token)).await, request, ADVICE).await
 }
 
 /// A lasting token is taken from the header only, since URLs end up in logs.
-async fn as_member(State(endpoint): State<Endpoint>, request: Request) -> Response {
-    let credentials =
-        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let token = credentials
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map_or("", |(_, token)| token.trim())
-        .to_owned();
-    let caller = endpoint.store.read(move |db| Caller::with_personal_token(db, &token)).await;
-    endpoint.serve(caller, request).await
-}
-
-impl Endpoint {
-    async fn serve(&self, caller: anyhow::Result<Option<Caller>>, mut request: Request) -> Response {
-        match caller {
-            Ok(Some(caller)) => {
-                request.extensions_mut().insert(caller);
-                self.service.handle(request).await.map(Body::new)
-            }
-            Ok(None) => {
-                let advice = "send `Authorization: Bearer <token>`; the bot's /token command gives you one\n";
-                (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], advice).into_response()
-            }
-            Err(error) => {
-                tracing::error!("cannot check an MCP token: {error:#}");
-                StatusCode::SERVICE_UNAVAILABLE.into_response()
-            }
-        }
-    }
+async fn as_member(State((store, service)): Social, request: Request) -> Response {
+    let token = http::bearer(&request);
+    service.serve(store.read(move |db| Caller::with_personal_token(db, &token)).await, request, ADVICE).await
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use axum::http::request::Parts;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
@@ -11,6 +10,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 
+use super::http::credential;
 use crate::assets;
 use crate::connector::{Caller, Connector, outside, tools};
 use crate::engine::{self, tools::Effect};
@@ -30,7 +30,8 @@ impl ServerHandler for SocialTools {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let outside = caller(&context)?.turn.map(|_| outside::tools(&self.0)).unwrap_or_default();
+        let outside =
+            credential::<Caller>(&context)?.turn.map(|_| outside::tools(&self.0)).unwrap_or_default();
         Ok(ListToolsResult::with_all_items(
             tools::SOCIAL
                 .iter()
@@ -45,7 +46,7 @@ impl ServerHandler for SocialTools {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let caller = caller(&context)?;
+        let caller = credential::<Caller>(&context)?;
         // A run is told in a result, since its outside tools come and go.
         if caller.turn.is_none() && !tools::SOCIAL.iter().any(|tool| tool.name == request.name) {
             return Err(ErrorData::invalid_params("there is no such tool", None));
@@ -62,11 +63,6 @@ impl ServerHandler for SocialTools {
         }
         .into())
     }
-}
-
-fn caller(context: &RequestContext<RoleServer>) -> Result<&Caller, ErrorData> {
-    let caller = context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get());
-    caller.ok_or_else(|| ErrorData::internal_error("the caller is unknown", None))
 }
 
 fn listed(tool: &engine::tools::Tool, is_outside: bool) -> Tool {

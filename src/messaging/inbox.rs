@@ -1,10 +1,13 @@
-//! What has been sent to someone. An entry is delivered only once their channel has taken it.
+//! An inbox as a member has it. An entry is delivered only once their channel has taken it.
 
 use anyhow::Result;
 use rusqlite::Row;
 use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::posts;
+use super::mailbox::{self, Parcel};
+use super::replies::Target;
+use super::{asking, posts};
 use crate::clock::{self, Millis};
 use crate::community::outbox::{Outgoing, Route};
 use crate::community::{MemberId, members};
@@ -22,13 +25,23 @@ pub struct Entry {
     pub handle: String,
     pub sent: String,
     pub text: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_agent: bool,
+    #[serde(skip)]
+    conversation: i64,
+    #[serde(skip)]
+    collective: Option<i64>,
+    #[serde(skip)]
+    is_result: bool,
 }
 
 /// Selects what [`read_entry`] reads.
 macro_rules! entries {
     ($rest:literal) => {
         concat!(
-            "SELECT inbox.id, coalesce(name, handle), handle, posts.created_at, content FROM inbox
+            "SELECT inbox.id, coalesce(name, handle), handle, posts.created_at, content, kind = 'agent', conversation_id,
+                    collective_id, item
+             FROM inbox
              JOIN posts ON posts.id = post_id
              JOIN identities ON identities.id = author_id
              LEFT JOIN members ON members.id = author_id ",
@@ -37,15 +50,10 @@ macro_rules! entries {
     };
 }
 
-/// Files a post for `recipient` and sends it to their chat. Returns whether they can be reached.
-pub(super) fn add(tx: &Tx<'_>, recipient: MemberId, post: i64) -> Result<bool> {
-    let id = file(tx, recipient, post)?;
+/// Files a parcel for a member, and sends it to their chat if they can be reached.
+pub(super) fn add(tx: &Tx<'_>, recipient: MemberId, parcel: &Parcel) -> Result<()> {
+    let id = mailbox::file(tx, recipient, parcel, None)?;
     push(tx, recipient, &tx.all(entries!("WHERE inbox.id = ?"), [id], read_entry)?)
-}
-
-/// Files a post as undelivered, and returns the entry's id.
-pub fn file(tx: &Tx<'_>, recipient: MemberId, post: i64) -> Result<i64> {
-    tx.insert("INSERT INTO inbox (recipient_id, post_id) VALUES (?, ?)", [recipient, post])
 }
 
 /// Undelivered entries, oldest first.
@@ -98,13 +106,36 @@ pub fn take_pending(tx: &Tx<'_>, member: MemberId) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn push(tx: &Tx<'_>, member: MemberId, entries: &[Entry]) -> Result<bool> {
-    let Some(home) = members::home(tx, member)? else { return Ok(false) };
+fn push(tx: &Tx<'_>, member: MemberId, entries: &[Entry]) -> Result<()> {
+    let Some(home) = members::home(tx, member)? else { return Ok(()) };
     for entry in entries {
-        Outgoing { carries: Some(entry.id), ..home.message(assets::say("relay_received", entry)?) }
-            .send(tx)?;
+        let message = match entry.collective {
+            Some(collective) => asking::prompt(tx, member, collective, &home)?,
+            None => Some(render(tx, member, entry, &home)?),
+        };
+        match message {
+            Some(message) => Outgoing { carries: Some(entry.id), ..message }.send(tx)?,
+            // A question that closed while they were away.
+            None => _ = tx.run("DELETE FROM inbox WHERE id = ?", [entry.id])?,
+        }
     }
-    Ok(true)
+    Ok(())
+}
+
+fn render(db: &Db, member: MemberId, entry: &Entry, home: &Route) -> Result<Outgoing> {
+    let others = posts::others(db, entry.conversation, member)?;
+    if entry.is_result || (!entry.is_agent && others.len() <= 1) {
+        return Ok(
+            home.message(assets::say(if entry.is_result { "ask_result" } else { "relay_received" }, entry)?)
+        );
+    }
+    let group: Vec<&str> =
+        others.iter().filter(|_| others.len() > 1).map(|other| other.handle.as_str()).collect();
+    let markdown = assets::say("post_received", json!({ "entry": entry, "group": group.join(", ") }))?;
+    Ok(Outgoing {
+        reply_target: Some(json!(Target::Conversation(entry.conversation))),
+        ..home.message(markdown)
+    })
 }
 
 /// The last few messages to and from a member since `since`, oldest first, without their text.
@@ -114,7 +145,7 @@ pub fn traffic(db: &Db, member: MemberId, since: Millis) -> Result<Vec<String>> 
              SELECT * FROM (
                  SELECT 'sent to ' || handle || iif(delivered_at IS NULL, ', not yet delivered', ', delivered') AS note, post_id
                  FROM posts JOIN inbox ON post_id = posts.id JOIN identities ON identities.id = recipient_id
-                 WHERE author_id = ?1 AND created_at > ?2 ORDER BY created_at DESC LIMIT 3)
+                 WHERE author_id = ?1 AND posts.created_at > ?2 ORDER BY posts.created_at DESC LIMIT 3)
              UNION ALL
              SELECT * FROM (
                  SELECT 'received from ' || handle, post_id
@@ -126,8 +157,14 @@ pub fn traffic(db: &Db, member: MemberId, since: Millis) -> Result<Vec<String>> 
     )
 }
 
+/// Forgets what `author` has sent to a member that has not arrived yet.
+pub fn drop_from(tx: &Tx<'_>, author: i64, member: MemberId) -> Result<()> {
+    tx.run("DELETE FROM inbox WHERE recipient_id = ? AND delivered_at IS NULL AND (SELECT author_id FROM posts WHERE id = post_id) = ?", [member, author]).map(drop)
+}
+
+/// Also true of one that was dropped.
 pub fn is_delivered(db: &Db, entry: i64) -> Result<bool> {
-    db.exists("SELECT 1 FROM inbox WHERE id = ? AND delivered_at IS NOT NULL", [entry])
+    Ok(!db.exists("SELECT 1 FROM inbox WHERE id = ? AND delivered_at IS NULL", [entry])?)
 }
 
 pub fn mark_delivered(tx: &Tx<'_>, entry: i64, at: Millis) -> Result<()> {
@@ -135,21 +172,30 @@ pub fn mark_delivered(tx: &Tx<'_>, entry: i64, at: Millis) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn undelivered_from(db: &Db, author: MemberId, recipient: MemberId) -> Result<u32> {
-    let count = db.value(
-        "SELECT count(*) FROM inbox JOIN posts ON posts.id = post_id
-         WHERE recipient_id = ? AND delivered_at IS NULL AND author_id = ?",
-        [recipient, author],
+/// How many of `author`'s messages a member has yet to receive, and how many they were sent since `since`.
+pub(super) fn load_from(db: &Db, author: i64, member: MemberId, since: Millis) -> Result<(u32, u32)> {
+    let counts = db.one(
+        "SELECT count(*) - count(delivered_at), count(*) FILTER (WHERE inbox.created_at > ?3) FROM inbox CROSS JOIN posts ON posts.id = post_id
+         WHERE recipient_id = ?2 AND author_id = ?1 AND (delivered_at IS NULL OR delivered_at > ?3)",
+        [author, member, since],
+        |row| row.try_into(),
     )?;
-    Ok(count.unwrap_or(0))
+    Ok(counts.unwrap_or_default())
 }
 
 fn read_entry(row: &Row<'_>) -> rusqlite::Result<Entry> {
+    let result: Option<Json<Value>> = row.get(8)?;
     Ok(Entry {
         id: row.get(0)?,
         from: row.get(1)?,
         handle: row.get(2)?,
         sent: clock::date_time(row.get(3)?),
-        text: posts::text_of(row.get::<_, Json<_>>(4)?.0),
+        text: result
+            .as_ref()
+            .map_or_else(|| row.get(4).map(posts::text_of), |item| Ok(asking::describe_result(&item.0)))?,
+        is_agent: row.get(5)?,
+        conversation: row.get(6)?,
+        collective: row.get(7)?,
+        is_result: result.is_some(),
     })
 }

@@ -4,19 +4,18 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{inbox, posts};
+use super::{delivery, posts};
 use crate::assets::say;
 use crate::clock::{self, MINUTE};
-use crate::community::MemberId;
 use crate::community::consent::{self, Subject};
 use crate::community::directory::{self, Lookup, Person};
+use crate::community::identities::{self, Identity};
 use crate::community::outbox::{Outgoing, Route};
+use crate::community::{MemberId, blocks, members};
 use crate::config::{Consent, Settings};
 use crate::store::Tx;
 
 const TEXT_CHARS: usize = 4096;
-/// So that one sender cannot bury the replies in someone else's chat.
-const MOST_UNDELIVERED: u32 = 20;
 
 /// Who wants what sent to whom.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -34,11 +33,12 @@ pub enum Relayed {
     OnItsWay { to: Person },
     WaitingInTheirInbox { to: Person },
     NotSentUntilTheMemberTapsSend { to: Person },
-    NotSentTooManyUndelivered { to: Person },
+    NotSentNotTakingMessages { to: Person },
     NotSentAmbiguousName { choices: Vec<Person> },
     NotSentUnknownRecipient,
     NotSentToYourself,
     NotSentTooManyThisMinute,
+    OnItsWayToTheGroup,
     NotSentEmpty,
     NotSentTooLong { most_characters: usize },
 }
@@ -87,18 +87,36 @@ pub fn send_approved(
     recipient: MemberId,
     text: &str,
 ) -> Result<Relayed> {
-    let to = Person { card: None, ..directory::person(tx, recipient)? };
-    if inbox::undelivered_from(tx, sender, recipient)? >= MOST_UNDELIVERED {
-        return Ok(Relayed::NotSentTooManyUndelivered { to });
+    send_to_all(tx, settings, sender, &[identities::get(tx, recipient)?], text)
+}
+
+/// The same, to everyone else in a conversation.
+pub(super) fn send_to_all(
+    tx: &Tx<'_>,
+    settings: &Settings,
+    sender: MemberId,
+    others: &[Identity],
+    text: &str,
+) -> Result<Relayed> {
+    let (author, most) = (identities::get(tx, sender)?, settings.limits.member_messages_per_minute);
+    let person =
+        |other: &Identity| directory::person(tx, other.id).map(|person| Person { card: None, ..person });
+    for other in others {
+        // A block looks like an inbox that is full.
+        let is_shut = others.len() == 1 && blocks::has_blocked(tx, other.id, sender)?;
+        if is_shut || delivery::obstacle(tx, settings, &author, other)?.is_some() {
+            return Ok(Relayed::NotSentNotTakingMessages { to: person(other)? });
+        }
     }
-    let most = settings.limits.member_messages_per_minute;
     if most > 0 && posts::has_written(tx, sender, most, clock::now() - MINUTE)? {
         return Ok(Relayed::NotSentTooManyThisMinute);
     }
-    let post = posts::add(tx, sender, recipient, text, clock::now())?;
-    Ok(if inbox::add(tx, recipient, post)? {
-        Relayed::OnItsWay { to }
-    } else {
-        Relayed::WaitingInTheirInbox { to }
+    delivery::multicast(tx, &author, others, text)?;
+    Ok(match others {
+        [only] if only.is_agent || members::home(tx, only.id)?.is_some() => {
+            Relayed::OnItsWay { to: person(only)? }
+        }
+        [only] => Relayed::WaitingInTheirInbox { to: person(only)? },
+        _ => Relayed::OnItsWayToTheGroup,
     })
 }

@@ -18,6 +18,8 @@ pub enum Subject {
     Card,
     Summary,
     Name,
+    /// An agent's message.
+    Post,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -37,6 +39,7 @@ impl Subject {
             Self::Card => "card",
             Self::Summary => "summary",
             Self::Name => "name",
+            Self::Post => "post",
         }
     }
 }
@@ -53,7 +56,7 @@ pub fn record(tx: &Tx<'_>, member: i64, subject: Subject, categories: &Categorie
 /// Newest first.
 pub fn recent(db: &Db, limit: u32) -> Result<Vec<Event>> {
     db.all(
-        "SELECT created_at, handle, subject, categories FROM safety_events
+        "SELECT safety_events.created_at, handle, subject, categories FROM safety_events
          JOIN identities ON identities.id = member_id ORDER BY safety_events.id DESC LIMIT ?",
         [limit],
         |row| {

@@ -6,6 +6,7 @@ use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde::de::DeserializeOwned;
@@ -15,8 +16,12 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 
 use crate::jobs::{self, JobId};
+use crate::mcp::agents::Ports;
+use crate::messaging::endpoints::{self, Access};
+use crate::messaging::firewall::Policy;
+use crate::messaging::{history, verify};
 use crate::safety;
-use crate::store::{Folder, Store};
+use crate::store::{Folder, Store, Tx};
 
 const SOCKET: &str = "appliance.sock";
 const REQUEST_BYTES: u64 = 1 << 20;
@@ -27,9 +32,19 @@ pub enum Request {
     FailedJobs { limit: u32 },
     RetryJobs { only: Option<JobId> },
     SafetyEvents { limit: u32 },
+    Agents,
+    AddAgent { name: String, port: Option<u16>, is_registered: bool },
+    RotateAgent { name: String },
+    RemoveAgent { name: String, erase: bool },
+    AgentPolicy { name: String, replacement: Option<Policy> },
+    ExportConversation { name: String, address: String },
+    Verify,
 }
 
 pub async fn send<T: DeserializeOwned>(data_dir: &Path, request: Request) -> Result<T> {
+    if !Folder::has_data(data_dir) && matches!(request, Request::AddAgent { .. }) {
+        return Ok(serde_json::from_value(execute(&Store::open(data_dir)?, None, request).await?)?);
+    }
     if !Folder::has_data(data_dir) {
         bail!(
             "there is no data in {}; run this with the user and data_dir of `appliance serve`",
@@ -48,21 +63,69 @@ pub async fn send<T: DeserializeOwned>(data_dir: &Path, request: Request) -> Res
                 .map_err(|error| anyhow!(error))?
         }
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
-            execute(&Store::open(data_dir)?, request).await?
+            execute(&Store::open(data_dir)?, None, request).await?
         }
         Err(error) => return Err(error).context("reach the running server"),
     };
     Ok(serde_json::from_value(answer)?)
 }
 
-async fn execute(store: &Store, request: Request) -> Result<Value> {
+/// `ports` is the running server's, if this is one.
+async fn execute(store: &Store, ports: Option<&Ports>, request: Request) -> Result<Value> {
     Ok(match request {
         Request::FailedJobs { limit } => json!(store.read(move |db| jobs::failed(db, limit)).await?),
         Request::SafetyEvents { limit } => {
             json!(store.read(move |db| safety::events::recent(db, limit)).await?)
         }
+        Request::Verify => json!(verify::store(store).await?),
+        Request::Agents => json!(store.read(endpoints::list).await?),
+        Request::AddAgent { name, port, is_registered } => {
+            change_agent(store, ports, name, move |tx, name| endpoints::add(tx, name, port, is_registered))
+                .await?
+        }
+        Request::RotateAgent { name } => change_agent(store, ports, name, endpoints::rotate).await?,
+        Request::RemoveAgent { name, erase } => {
+            change_agent(store, ports, name, move |tx, name| endpoints::remove(tx, name, erase)).await?
+        }
+        Request::AgentPolicy { name, replacement } => {
+            let change = move |tx: &Tx<'_>| {
+                let Access { endpoint, policy, .. } = endpoints::named(tx, &name)?;
+                let Some(replacement) = replacement.map(|policy| policy.adopt(tx)).transpose()? else {
+                    return Ok(policy);
+                };
+                endpoints::set_policy(tx, endpoint, &replacement).map(|()| replacement)
+            };
+            json!(store.write(change).await?)
+        }
+        Request::ExportConversation { name, address } => {
+            store
+                .read(move |db| {
+                    history::export(
+                        db,
+                        &endpoints::named(db, &name)?.agent.context("it is not registered")?,
+                        &address,
+                    )
+                })
+                .await?
+        }
         Request::RetryJobs { only } => json!(store.write(move |tx| jobs::retry_failed(tx, only)).await?),
     })
+}
+
+/// Changes an endpoint, and has a running server follow at once: its listener is evicted, and its port opened or closed.
+async fn change_agent<T: Serialize + Send + 'static>(
+    store: &Store,
+    ports: Option<&Ports>,
+    name: String,
+    change: impl FnOnce(&Tx<'_>, &str) -> Result<T> + Send + 'static,
+) -> Result<Value> {
+    let (before, result) =
+        store.write(move |tx| Ok((endpoints::named(tx, &name).ok(), change(tx, &name)?))).await?;
+    if let Some(ports) = ports {
+        before.inspect(|access| ports.evict(access.endpoint));
+        ports.refresh().await?;
+    }
+    Ok(json!(result))
 }
 
 pub(super) struct Listener {
@@ -83,10 +146,10 @@ impl Listener {
         Ok(Self { socket, path })
     }
 
-    pub async fn serve(self, store: Store) {
+    pub async fn serve(self, store: Store, ports: Arc<Ports>) {
         loop {
             match self.socket.accept().await {
-                Ok((client, _)) => _ = tokio::spawn(answer(client, store.clone())),
+                Ok((client, _)) => _ = tokio::spawn(answer(client, store.clone(), ports.clone())),
                 Err(_) => tokio::time::sleep(jobs::backoff(1)).await,
             }
         }
@@ -99,11 +162,11 @@ impl Drop for Listener {
     }
 }
 
-async fn answer(mut client: UnixStream, store: Store) -> Result<()> {
+async fn answer(mut client: UnixStream, store: Store, ports: Arc<Ports>) -> Result<()> {
     let mut request = Vec::new();
     (&mut client).take(REQUEST_BYTES).read_to_end(&mut request).await?;
     let answer = match serde_json::from_slice(&request) {
-        Ok(request) => execute(&store, request).await.map_err(|error| format!("{error:#}")),
+        Ok(request) => execute(&store, Some(&ports), request).await.map_err(|error| format!("{error:#}")),
         Err(_) => Err("the running server does not know this command; restart it with this binary".into()),
     };
     Ok(client.write_all(&serde_json::to_vec(&answer)?).await?)

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use crate::clock::{self, HOUR, MINUTE};
 use crate::community::consent;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
+use crate::messaging::{collectives, replies, sending};
 use crate::store::Store;
 use crate::{connector, safety, telegram};
 
@@ -31,6 +32,9 @@ impl Handler for Housekeeping {
         Ok(Next::WaitUntil(clock::now() + HOUR).with(|tx| {
             jobs::prune_failed(tx)?;
             consent::prune(tx)?;
+            collectives::prune(tx)?;
+            replies::prune(tx)?;
+            sending::prune(tx)?;
             safety::events::prune(tx)?;
             connector::prune_usage(tx)?;
             telegram::prune_seen(tx)

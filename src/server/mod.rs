@@ -8,8 +8,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::Router;
-use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
@@ -51,11 +49,15 @@ pub async fn serve(config: Config) -> Result<()> {
         sidecars,
         screener: Screener::new(client.clone(), health.clone()),
         mcp_url: settings.mcp.url.clone().unwrap_or_else(|| Mcp::local_url(mcp_address)),
+        listeners: Default::default(),
         live: Default::default(),
     });
     let mut handlers = connector.handlers();
     handlers.push(housekeeping::start(&store).await);
-    let mut routes = health::routes(store.clone(), health.clone());
+    let mut routes = health::routes(store.clone(), health.clone())
+        .merge(mcp::agents::routes(connector.clone(), stop.clone()));
+    let ports = Arc::new(mcp::agents::Ports::new(connector.clone(), stop.clone()));
+    ports.refresh().await?;
 
     if let Some(telegram) = Telegram::new(store.clone(), config.clone(), client, health.clone()).await? {
         handlers.extend(telegram.handlers());
@@ -65,11 +67,11 @@ pub async fn serve(config: Config) -> Result<()> {
     } else {
         tracing::warn!("Telegram is off: set TELEGRAM_BOT_TOKEN to a token from @BotFather");
     }
-    finishing.spawn(serve_http(listener, routes, stop.clone()));
+    finishing.spawn(http::serve(listener, routes, stop.clone()));
     finishing.spawn(Queue::new(store.clone(), handlers).run(stop.clone()));
     // Runs that are being drained still need their tools.
-    helping.spawn(serve_http(mcp_listener, mcp::routes(connector), CancellationToken::new()));
-    helping.spawn(control.serve(store));
+    helping.spawn(http::serve(mcp_listener, mcp::social_routes(connector), CancellationToken::new()));
+    helping.spawn(control.serve(store, ports));
 
     loop {
         tokio::select! {
@@ -95,12 +97,6 @@ async fn bind(Listen(address): Listen, key: &str) -> Result<TcpListener> {
     TcpListener::bind(address)
         .await
         .with_context(|| format!("cannot listen on {address}; free that port or change the setting {key}"))
-}
-
-async fn serve_http(listener: TcpListener, routes: Router, stop: CancellationToken) {
-    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    // It handles failed connections itself, and never returns an error.
-    let _ = axum::serve(listener, routes).with_graceful_shutdown(stop.cancelled_owned()).await;
 }
 
 fn note_parts(config: &Config, health: &Health) {

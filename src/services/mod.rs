@@ -73,5 +73,5 @@ fn fingerprint<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
         .into_iter()
         .flat_map(|part| [&part.as_ref().len().to_le_bytes(), part.as_ref()].concat())
         .collect();
-    crate::text::hash(joined)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    crate::text::hex(&crate::text::hash(joined)[..8])
 }

@@ -6,6 +6,7 @@ mod db;
 mod folder;
 mod readers;
 mod schema;
+mod watchers;
 mod writer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,6 +18,7 @@ use rusqlite::ErrorCode;
 
 pub use db::{Db, Json};
 pub use folder::Folder;
+pub use watchers::Watch;
 pub use writer::Tx;
 
 /// The disk cannot take a write just now. The same work may succeed later, unchanged.
@@ -68,6 +70,11 @@ impl Store {
         self.0.writer.work_announced().await;
     }
 
+    /// Tells of each commit that calls [`Tx::announce_to`] with `topic`, for as long as it is kept.
+    pub fn watch(&self, topic: i64) -> Watch {
+        self.0.writer.watchers().watch(topic)
+    }
+
     /// Whether writes succeed. After a failure it tries one, so that recovery shows without traffic.
     pub async fn is_writable(&self) -> bool {
         !self.0.writer.is_failing()
@@ -87,6 +94,12 @@ pub fn lasting_secret(tx: &Tx<'_>, name: &str) -> Result<String> {
     let secret = crate::text::random_token();
     set_value(tx, name, &secret)?;
     Ok(secret)
+}
+
+/// What every signing key is derived from. It is made with the database.
+pub fn signing_secret(db: &Db) -> Result<String> {
+    db.value("SELECT value FROM instance WHERE name = 'signing_secret'", [])?
+        .context("the database has lost its signing secret")
 }
 
 fn set_value(tx: &Tx<'_>, name: &str, value: &str) -> Result<()> {

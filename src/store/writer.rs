@@ -1,6 +1,6 @@
 //! The one writing connection. Changes that arrive together share a commit, and so one `fsync`.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,6 +11,7 @@ use rusqlite::Params;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tracing::Span;
 
+use super::watchers::Watchers;
 use super::{Db, Unavailable, guarded};
 
 /// The most changes in one commit, and the most that wait for the next.
@@ -20,6 +21,7 @@ const GROUP: usize = 256;
 pub struct Tx<'a> {
     db: &'a Db,
     added_work: Cell<bool>,
+    topics: RefCell<Vec<i64>>,
 }
 
 impl Tx<'_> {
@@ -49,6 +51,11 @@ impl Tx<'_> {
         Ok(outcome)
     }
 
+    /// Wakes the watcher of `topic` once this write is committed.
+    pub fn announce_to(&self, topic: i64) {
+        self.topics.borrow_mut().push(topic);
+    }
+
     /// Wakes the job queue once this write is committed.
     pub fn announce_work(&self) {
         self.added_work.set(true);
@@ -72,6 +79,7 @@ pub struct Writer {
 #[derive(Default)]
 struct Signals {
     work: Notify,
+    watchers: Watchers,
     failing: AtomicBool,
 }
 
@@ -104,6 +112,10 @@ impl Writer {
         self.signals.work.notified().await;
     }
 
+    pub fn watchers(&self) -> &Watchers {
+        &self.signals.watchers
+    }
+
     pub fn is_failing(&self) -> bool {
         self.signals.failing.load(Ordering::Relaxed)
     }
@@ -117,7 +129,7 @@ impl Drop for Writer {
 }
 
 fn write_group(db: &Db, group: &mut Vec<Box<dyn Change>>, signals: &Signals) {
-    let tx = Tx { db, added_work: Cell::new(false) };
+    let tx = Tx { db, added_work: Cell::new(false), topics: RefCell::default() };
     let changes_before = db.0.total_changes();
     let failure = commit(&tx, group)
         .err()
@@ -131,6 +143,7 @@ fn write_group(db: &Db, group: &mut Vec<Box<dyn Change>>, signals: &Signals) {
     } else if db.0.total_changes() != changes_before && signals.failing.swap(false, Ordering::Relaxed) {
         tracing::info!("the database can be written again");
     }
+    signals.watchers.wake(&tx.topics.borrow());
     if tx.added_work.get() {
         signals.work.notify_one();
     }

@@ -13,7 +13,8 @@ use super::{SENDING, Telegram};
 use crate::community::outbox::{Channel, Choice, Outgoing, Route};
 use crate::health::State;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
-use crate::messaging::inbox;
+use crate::messaging::{inbox, replies};
+use crate::store::Tx;
 use crate::{clock, connector};
 
 /// Telegram has no idempotency key. A rare duplicate beats a lost reply, but only so many:
@@ -48,12 +49,15 @@ impl Handler for Delivery {
     async fn run(&self, job: &Job) -> Result<Outcome> {
         let telegram = &self.0;
         let mut sending: Sending = job.payload()?;
-        let done =
-            |sending: Sending| Ok(Next::Done.with(move |tx| inbox::after_delivery(tx, &sending.message)));
+        let done = |sending: Sending, receipt: Option<i64>| {
+            Ok(Next::Done.with(move |tx| {
+                note_receipt(tx, &sending, receipt).and_then(|()| inbox::after_delivery(tx, &sending.message))
+            }))
+        };
         if let Some(entry) = sending.message.carries
             && telegram.store.read(move |db| inbox::is_delivered(db, entry)).await?
         {
-            return done(sending);
+            return done(sending, None);
         }
         if job.failures == 0 {
             sending.doubt = 0;
@@ -64,7 +68,7 @@ impl Handler for Delivery {
         }
 
         let pieces = format::pieces(&sending.message.markdown);
-        let Some(piece) = pieces.get(sending.pieces_sent) else { return done(sending) };
+        let Some(piece) = pieces.get(sending.pieces_sent) else { return done(sending, None) };
         let parts = if sending.plain_parts_sent.is_some() { piece.plain() } else { vec![piece.clone()] };
         let part = sending.plain_parts_sent.unwrap_or(0).min(parts.len() - 1);
         let ends_piece = part + 1 == parts.len();
@@ -81,11 +85,12 @@ impl Handler for Delivery {
         );
         telegram.health.set(SENDING, if is_down { State::Down } else { State::Ok });
 
+        let receipt = sent.as_ref().ok().copied().flatten();
         let at_once = Next::WaitUntil(clock::now());
         let to = &mut sending.message.to;
         let next = match sent {
-            Ok(()) if is_last => return done(sending),
-            Ok(()) => {
+            Ok(_) if is_last => return done(sending, receipt),
+            Ok(_) => {
                 sending.pieces_sent += usize::from(ends_piece);
                 (sending.plain_parts_sent, sending.doubt) = ((!ends_piece).then_some(part + 1), 0);
                 at_once
@@ -127,25 +132,39 @@ impl Handler for Delivery {
             Err(error) => Next::Fail(error.to_string()),
         };
         let id = job.id;
-        Ok(next.with(move |tx| jobs::save(tx, id, &sending)))
+        Ok(next
+            .with(move |tx| note_receipt(tx, &sending, receipt).and_then(|()| jobs::save(tx, id, &sending))))
     }
 }
 
 impl Delivery {
-    async fn send(&self, to: &Route, piece: &Piece, choices: &[Choice]) -> Result<(), Error> {
+    /// Returns the new message's id.
+    async fn send(&self, to: &Route, piece: &Piece, choices: &[Choice]) -> Result<Option<i64>, Error> {
         let mut params = chat_params(to);
         piece.write_into(&mut params);
         // Making a preview would visit a link that the model wrote, with no one's click.
         params["link_preview_options"] = json!({ "is_disabled": true });
         if !choices.is_empty() {
-            let row: Vec<Value> = choices
+            let buttons: Vec<Value> = choices
                 .iter()
                 .map(|choice| json!({ "text": choice.label, "callback_data": choice.value }))
                 .collect();
-            params["reply_markup"] = json!({ "inline_keyboard": [row] });
+            // A phone cuts off labels that share a row with too much.
+            let widest = choices.iter().map(|choice| choice.label.chars().count()).max().unwrap_or(1);
+            params["reply_markup"] = json!({ "inline_keyboard": buttons.chunks((32 / widest.max(1)).clamp(1, 4)).collect::<Vec<_>>() });
         }
-        self.0.api.call("sendMessage", &params, Purpose::Message(&to.address)).await.map(drop)
+        let sent = self.0.api.call("sendMessage", &params, Purpose::Message(&to.address)).await?;
+        Ok(serde_json::from_str::<Sent>(sent.get()).ok().map(|sent| sent.message_id))
     }
+}
+
+#[derive(Deserialize)]
+struct Sent {
+    message_id: i64,
+}
+
+fn note_receipt(tx: &Tx<'_>, sending: &Sending, message_id: Option<i64>) -> Result<()> {
+    message_id.map_or(Ok(()), |id| replies::remember(tx, &sending.message, &id.to_string()))
 }
 
 /// The parameters that name a chat and its topic.

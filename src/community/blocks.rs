@@ -1,0 +1,19 @@
+//! Those whom a member does not want to hear from. No one is told that they are blocked.
+
+use anyhow::Result;
+
+use super::MemberId;
+use crate::store::{Db, Tx};
+
+pub fn set(tx: &Tx<'_>, member: MemberId, other: i64, is_blocked: bool) -> Result<()> {
+    let change = if is_blocked {
+        "INSERT OR IGNORE INTO blocks (member_id, blocked_id) VALUES (?, ?)"
+    } else {
+        "DELETE FROM blocks WHERE member_id = ? AND blocked_id = ?"
+    };
+    tx.run(change, [member, other]).map(drop)
+}
+
+pub fn has_blocked(db: &Db, member: MemberId, other: i64) -> Result<bool> {
+    db.exists("SELECT 1 FROM blocks WHERE member_id = ? AND blocked_id = ?", [member, other])
+}

@@ -1,0 +1,83 @@
+//! Agents' background work: passing what arrives by their English rules, and closing collectives.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::judge::judge;
+use crate::community::identities;
+use crate::connector::{Connector, after_fault};
+use crate::jobs::{Handler, Job, Next, Outcome, Policy};
+use crate::messaging::delivery::{ADMIT, Admission};
+use crate::messaging::firewall::{self, Direction};
+use crate::messaging::{collectives, endpoints, mailbox};
+
+/// A few minutes of a model's outage are waited out. After that the message is held, and the line moves on.
+const JUDGING_ATTEMPTS: u32 = 10;
+
+pub struct Admissions(pub Arc<Connector>);
+
+#[async_trait]
+impl Handler for Admissions {
+    fn policy(&self) -> Policy {
+        Policy {
+            kind: ADMIT,
+            concurrency: self.0.background_concurrency(),
+            attempts: JUDGING_ATTEMPTS + 3,
+            drains: false,
+        }
+    }
+
+    async fn run(&self, job: &Job) -> Result<Outcome> {
+        let Admission { agent, parcel } = job.payload()?;
+        let arrived = parcel.clone();
+        let found = self.0.store.read(move |db| {
+            let Some((policy, _)) = endpoints::of_agent(db, agent)? else { return Ok(None) };
+            let agent = identities::get(db, agent)?;
+            let conversation = arrived
+                .post
+                .map(|post| mailbox::multicast(db, &agent, post))
+                .transpose()?
+                .unwrap_or_default()["message"]["address"]
+                .clone();
+            let checks: Vec<_> = firewall::subjects(db, &agent, &arrived)?
+                .into_iter()
+                .map(|subject| policy.check(Direction::Incoming, subject))
+                .collect();
+            Ok(Some((agent, conversation, checks)))
+        });
+        let Some((identity, conversation, mut checks)) = found.await? else { return Ok(Next::Done.into()) };
+
+        for check in checks.iter_mut().filter(|check| check.needs_judging()) {
+            let conversation = conversation.as_str().map_or_else(|| check.subject.sender.clone(), Into::into);
+            match judge(&self.0, &identity, &conversation, check)
+                .await
+                .map_err(|fault| after_fault(&fault, job.failures))
+            {
+                Ok(()) => {}
+                Err(next @ (Next::Retry { .. } | Next::WaitUntil(_)))
+                    if job.failures + 1 < JUDGING_ATTEMPTS =>
+                {
+                    return Ok(next.into());
+                }
+                Err(_) => check.mark_unavailable("english"),
+            }
+        }
+        Ok(Next::Done.with(move |tx| firewall::admit(tx, agent, parcel.clone(), &checks)))
+    }
+}
+
+pub struct Deadlines;
+
+#[async_trait]
+impl Handler for Deadlines {
+    fn policy(&self) -> Policy {
+        Policy { kind: collectives::CLOSE, concurrency: 64, attempts: 3, drains: true }
+    }
+
+    async fn run(&self, job: &Job) -> Result<Outcome> {
+        let collective = job.key.parse()?;
+        Ok(Next::Done.with(move |tx| collectives::close(tx, collective)))
+    }
+}

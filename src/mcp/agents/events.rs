@@ -1,0 +1,194 @@
+//! MCP Events: a stream that says when the inbox has something, and polling for the items themselves.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rmcp::model::{CustomNotification, ErrorCode, ServerNotification};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer};
+use serde_json::{Value, json};
+
+use super::handler::Agents;
+use crate::community::identities::Identity;
+use crate::mcp::http::credential;
+use crate::messaging::endpoints::{self, Access, Role};
+use crate::messaging::mailbox;
+use crate::{clock, ids};
+
+const PENDING: &str = "org.social-harness/inbox.pending";
+const ITEM: &str = "org.social-harness/inbox.item";
+const CONSUMER: &str = "org.social-harness/consumer";
+const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+const HEARTBEAT: Duration = Duration::from_secs(20);
+/// A larger item is polled as a reference, for `read_event` to fetch.
+const OCCURRENCE_BYTES: usize = 256 << 10;
+
+impl Agents {
+    pub(super) fn list_events(access: &Access) -> Value {
+        let event = |name: &str, description: &str, delivery: &str| json!({ "name": name, "description": description, "delivery": [delivery], "inputSchema": { "type": "object" }, "payloadSchema": { "type": "object" } });
+        let pending = (access.role != Role::Runtime)
+            .then(|| event(PENDING, "The inbox has items to read: {pendingCount}.", "push"));
+        let item = (access.role != Role::Local)
+            .then(|| event(ITEM, "An item that is not yet acknowledged.", "poll"));
+        json!({ "events": pending.into_iter().chain(item).collect::<Vec<_>>() })
+    }
+
+    /// Runs until the client hangs up, the subscription is revoked, or the server stops.
+    pub(super) async fn stream(&self, params: &Value, context: &RequestContext<RoleServer>) -> Result<Value> {
+        let access: &Access = credential(context)?;
+        let agent = subscriber(access, params, (PENDING, Role::Runtime), "stream")?.id;
+        if !params["cursor"].is_null() {
+            return Err(unsupported("cursor"));
+        }
+        let seat = self.connector.listeners.stream(access.endpoint).ok_or_else(already_listening)?;
+        let (store, news) = (&self.connector.store, self.connector.store.watch(agent));
+        let notify = async |kind: &str, mut params: Value| {
+            (params["cursor"], params["_meta"]) = (Value::Null, json!({ SUBSCRIPTION: context.id }));
+            let notification = CustomNotification::new(format!("notifications/events/{kind}"), Some(params));
+            Box::pin(context.peer.send_notification(ServerNotification::CustomNotification(notification)))
+                .await
+                .is_ok()
+        };
+
+        let announce = async {
+            let mut heartbeat = tokio::time::interval_at(tokio::time::Instant::now() + HEARTBEAT, HEARTBEAT);
+            let (mut announced, mut is_heard) = (0, notify("active", json!({ "truncated": false })).await);
+            while is_heard {
+                let (newest, count) = store
+                    .read(move |db| {
+                        Ok((
+                            mailbox::newest(db, agent)?,
+                            endpoints::of_agent(db, agent)?.map(|(_, count)| count),
+                        ))
+                    })
+                    .await?;
+                if newest > announced {
+                    announced = newest;
+                    let id = ids::encode("evt_", ids::random::<32>());
+                    notify("event", json!({ "eventId": id, "name": PENDING, "timestamp": clock::iso(clock::now()), "data": { "pendingCount": count } })).await;
+                }
+                while is_heard {
+                    tokio::select! {
+                        () = news.changed() => break,
+                        _ = heartbeat.tick() => is_heard = notify("heartbeat", json!({})).await,
+                    }
+                }
+            }
+            anyhow::Ok(())
+        };
+        tokio::select! {
+            ended = announce => ended?,
+            () = context.ct.cancelled() => {}
+            () = self.stop.cancelled() => {}
+            () = seat.consumer.revoked.cancelled() => {
+                notify("terminated", json!({ "error": { "code": -32012, "message": "the subscription was revoked", "data": { "reason": "consumer-revoked" } } })).await;
+            }
+        }
+        Ok(json!({}))
+    }
+
+    /// The first poll takes the lease, and each later one renews it. Polling acknowledges nothing.
+    pub(super) async fn poll(&self, params: &Value, context: &RequestContext<RoleServer>) -> Result<Value> {
+        let access: &Access = credential(context)?;
+        let agent = subscriber(access, params, (ITEM, Role::Local), "deliveryMode")?.clone();
+        let page = |events: Vec<Value>, after: i64, is_truncated: bool, has_more: bool| json!({ "events": events, "cursor": after.to_string(), "truncated": is_truncated, "hasMore": has_more, "nextPollMs": 1000 });
+        if !self.renew_lease(access, context)? {
+            let consumer = self.connector.listeners.lease(access.endpoint).ok_or_else(already_listening)?;
+            let mut first = page(Vec::new(), 0, !params["cursor"].is_null(), false);
+            first["_meta"] = json!({ CONSUMER: { "generation": consumer.generation } });
+            return Ok(first);
+        }
+        if context.meta.get(CONSUMER).is_some_and(|consumer| consumer["release"] == true) {
+            self.connector.listeners.revoke(access.endpoint);
+            return Ok(page(Vec::new(), 0, false, false));
+        }
+
+        let cursor = params["cursor"].as_str().map(str::parse::<i64>);
+        let (after, is_truncated) =
+            (cursor.clone().and_then(Result::ok).unwrap_or(0), cursor.is_some_and(|cursor| cursor.is_err()));
+        let most = params["maxEvents"].as_u64().and_then(|most| u32::try_from(most).ok()).unwrap_or(u32::MAX);
+        let (deliveries, has_more) =
+            self.connector.store.read(move |db| mailbox::pending(db, &agent, after, i64::MAX, most)).await?;
+        let events = deliveries.iter().map(|delivery| {
+            let mut data = delivery.with("kind", "item");
+            let bytes = data.to_string().len();
+            if bytes > OCCURRENCE_BYTES {
+                data = json!({ "kind": "reference", "itemKind": delivery.item["kind"], "bytes": bytes });
+            }
+            json!({ "eventId": delivery.event_id(), "name": ITEM, "timestamp": clock::iso(delivery.at), "data": data, "cursor": delivery.id.to_string() })
+        });
+        Ok(page(events.collect(), deliveries.last().map_or(after, |last| last.id), is_truncated, has_more))
+    }
+
+    /// Whether the request names the current lease. Naming any other is an error.
+    pub(super) fn renew_lease(
+        &self,
+        access: &Access,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<bool, ErrorData> {
+        match context.meta.get(CONSUMER).and_then(|consumer| consumer["generation"].as_str()) {
+            Some(generation) if !self.connector.listeners.renew(access.endpoint, generation) => Err(error(
+                -32012,
+                "that lease has ended; poll again without it",
+                json!({ "reason": "consumer-revoked" }),
+            )),
+            named => Ok(named.is_some()),
+        }
+    }
+
+    pub(super) async fn subscription_status(&self, access: &Access) -> Result<Value> {
+        let agent = access.agent.as_ref().map_or(0, |agent| agent.id);
+        let pending = self
+            .connector
+            .store
+            .read(move |db| endpoints::of_agent(db, agent))
+            .await?
+            .map_or(0, |(_, count)| count);
+        let mut status = json!({ "mode": "none", "pendingCount": pending });
+        if let Some(consumer) = self.connector.listeners.current(access.endpoint) {
+            (status["mode"], status["stalled"]) =
+                (consumer.lease.map_or("push", |_| "poll").into(), Value::Null);
+            // Not the generation itself, which is what holds the lease.
+            status["id"] = ids::encode("sub_", &crate::text::hash(&consumer.generation)[..16]).into();
+            if let Some(until) = consumer.lease {
+                status["refreshBefore"] =
+                    clock::iso(clock::after(until.saturating_duration_since(Instant::now()))).into();
+            }
+        }
+        Ok(status)
+    }
+}
+
+/// The agent, if `params` name the `event` that this method delivers and its role is not `barred`.
+fn subscriber<'a>(
+    access: &'a Access,
+    params: &Value,
+    (event, barred): (&str, Role),
+    feature: &str,
+) -> Result<&'a Identity> {
+    match params["name"].as_str() {
+        Some(name) if name == event => {}
+        Some(PENDING | ITEM) => return Err(unsupported(feature)),
+        _ => return Err(error(-32011, "there is no such event", json!({ "kind": "event" })).into()),
+    }
+    let reason = if access.agent.is_some() { "forbidden" } else { "not-registered" };
+    access.agent.as_ref().filter(|_| access.role != barred).ok_or_else(|| {
+        error(-32012, "this caller cannot have that event", json!({ "reason": reason })).into()
+    })
+}
+
+pub(super) fn unsupported(feature: &str) -> anyhow::Error {
+    error(-32014, "that is not supported for this event", json!({ "feature": feature })).into()
+}
+
+fn already_listening() -> ErrorData {
+    error(
+        -32013,
+        "this agent has a listener already",
+        json!({ "limit": "subscriptions", "max": 1, "reason": "already-listening" }),
+    )
+}
+
+fn error(code: i32, message: &'static str, data: Value) -> ErrorData {
+    ErrorData::new(ErrorCode(code), message, Some(data))
+}

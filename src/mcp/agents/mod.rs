@@ -1,0 +1,45 @@
+//! Each agent's MCP endpoint: `/agents/<name>/mcp` by token, and on request `/mcp` on a loopback port of its own.
+
+mod events;
+mod handler;
+mod ports;
+mod tools;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Path, Request, State};
+use axum::response::Response;
+use axum::routing::any;
+use tokio_util::sync::CancellationToken;
+
+use super::http::{Service, bearer};
+use crate::connector::Connector;
+use crate::messaging::endpoints;
+use handler::Agents;
+
+pub use ports::Ports;
+
+/// `stop` ends the event streams, which would otherwise hold up a shutdown.
+pub fn routes(connector: Arc<Connector>, stop: CancellationToken) -> Router {
+    // A proxy decides what Host is here, and a page cannot make a browser send the token.
+    let origin = connector.config.get().public_url.clone();
+    let service = Service::new(Agents { connector: connector.clone(), stop }, None, origin.iter());
+    Router::new().route("/agents/{name}/mcp", any(serve)).with_state((connector, service))
+}
+
+async fn serve(
+    State((connector, service)): State<(Arc<Connector>, Service<Agents>)>,
+    Path(name): Path<String>,
+    request: Request,
+) -> Response {
+    let token = bearer(&request);
+    let access = connector.store.read(move |db| endpoints::open(db, &name, &token)).await;
+    service
+        .serve(
+            access,
+            request,
+            "send `Authorization: Bearer <token>`, with a token from `appliance agent add` or `rotate`\n",
+        )
+        .await
+}

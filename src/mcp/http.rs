@@ -1,0 +1,83 @@
+//! Stateless Streamable HTTP behind a credential, for every MCP endpoint.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use rmcp::service::RequestContext;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+
+use crate::config::WebUrl;
+
+const BODY_BYTES: usize = 256 << 10;
+
+#[derive(Clone)]
+pub struct Service<H>(Arc<StreamableHttpService<H, NeverSessionManager>>);
+
+impl<H: ServerHandler + Clone> Service<H> {
+    /// Checking Host and Origin keeps a web page from reaching a port through a visitor's browser.
+    /// Host must be loopback or one of `hosts`; with `None` it may be anything.
+    pub fn new<'a>(handler: H, hosts: Option<Vec<&str>>, origins: impl Iterator<Item = &'a WebUrl>) -> Self {
+        let origins = origins.map(WebUrl::url).filter_map(|url| {
+            Some(format!("{}://{}:{}", url.scheme(), url.host_str()?, url.port_or_known_default()?))
+        });
+        // harnessd's client sends no session id, and takes the first event of a stream for the reply.
+        let config = StreamableHttpServerConfig::default()
+            .with_legacy_session_mode(false)
+            .with_json_response(true)
+            .with_sse_keep_alive(None)
+            .with_allowed_origins(origins)
+            .enforce_origin_validation()
+            .with_max_request_body_bytes(BODY_BYTES);
+        let config = match hosts {
+            Some(hosts) => {
+                config.with_allowed_hosts(["localhost", "127.0.0.1", "::1"].into_iter().chain(hosts))
+            }
+            None => config.disable_allowed_hosts(),
+        };
+        Self(Arc::new(StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config)))
+    }
+
+    /// Serves a request for whoever its credential turned out to be, or answers 401 with `advice`.
+    pub async fn serve<C: Clone + Send + Sync + 'static>(
+        &self,
+        caller: anyhow::Result<Option<C>>,
+        mut request: Request,
+        advice: &'static str,
+    ) -> Response {
+        match caller {
+            Ok(Some(caller)) => {
+                request.extensions_mut().insert(caller);
+                self.0.handle(request).await.map(Body::new)
+            }
+            Ok(None) => {
+                (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], advice).into_response()
+            }
+            Err(error) => {
+                tracing::error!("cannot check an MCP token: {error:#}");
+                StatusCode::SERVICE_UNAVAILABLE.into_response()
+            }
+        }
+    }
+}
+
+/// The caller that [`Service::serve`] was given.
+pub fn credential<C: Send + Sync + 'static>(context: &RequestContext<RoleServer>) -> Result<&C, ErrorData> {
+    let caller = context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get());
+    caller.ok_or_else(|| ErrorData::internal_error("the caller is unknown", None))
+}
+
+/// The request's bearer token, or nothing.
+pub fn bearer(request: &Request) -> String {
+    let credentials =
+        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    credentials
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map_or("", |(_, token)| token.trim())
+        .into()
+}

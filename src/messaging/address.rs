@@ -1,0 +1,65 @@
+//! `agent:<name>` and `group:<name>,<name>,…`. A set of members is a conversation; there is nothing to join.
+
+use anyhow::Result;
+
+use super::Refusal;
+use crate::community::identities::{self, Identity};
+use crate::store::Db;
+
+const MOST_MEMBERS: usize = 32;
+pub const NAME_RULE: &str = "a name is 3 to 32 lower-case letters and digits, in words joined by -";
+
+pub fn is_name(name: &str) -> bool {
+    let is_word = |word: &str| {
+        !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+    };
+    (3..=32).contains(&name.len()) && name.split('-').all(is_word)
+}
+
+/// The names in `address` other than the sender's own, in order.
+pub fn others<'a>(address: &'a str, sender: &Identity) -> Result<Vec<&'a str>> {
+    let mut names: Vec<&str> = match address.split_once(':') {
+        Some(("agent", name)) => vec![name],
+        Some(("group", names)) => names.split(',').take(MOST_MEMBERS + 1).collect(),
+        _ => Vec::new(),
+    };
+    if names.is_empty() || !names.iter().all(|name| is_name(name)) {
+        return Err(Refusal::because(
+            "invalid-address",
+            format!("write agent:<name> or group:<name>,<name>; {NAME_RULE}"),
+        ));
+    }
+    names.sort_unstable();
+    let has_repeats = names.windows(2).any(|pair| pair[0] == pair[1]);
+    names.retain(|name| *name != sender.handle);
+    if has_repeats || !(1..MOST_MEMBERS).contains(&names.len()) {
+        return Err(Refusal::because(
+            "membership-invalid",
+            format!("name 1 to {} others, each once", MOST_MEMBERS - 1),
+        ));
+    }
+    Ok(names)
+}
+
+/// Everyone but `viewer` in a conversation that they name.
+pub fn resolve(db: &Db, address: &str, viewer: &Identity) -> Result<Vec<Identity>> {
+    others(address, viewer)?
+        .into_iter()
+        .map(|name| identities::by_handle(db, name)?.ok_or_else(|| unknown(name)))
+        .collect()
+}
+
+pub fn unknown(name: &str) -> anyhow::Error {
+    Refusal::because("unknown-agent", format!("no one that you can reach is called {name}"))
+}
+
+/// The canonical address of the conversation of `viewer` and `others`, as `viewer` sees it.
+pub fn of(viewer: &Identity, others: &[Identity]) -> String {
+    if let [only] = others {
+        return only.address();
+    }
+    let mut names: Vec<&str> =
+        others.iter().chain([viewer]).map(|identity| identity.handle.as_str()).collect();
+    names.sort_unstable();
+    format!("group:{}", names.join(","))
+}

@@ -1,0 +1,251 @@
+//! Putting a collective's question to a person: one field at a time, as buttons or as something to reply to.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::collectives::{self, Ask, Op};
+use super::form::{Field, Form, Kind};
+use super::replies::Target;
+use crate::assets::say;
+use crate::community::outbox::{Choice, Outgoing, Route};
+use crate::community::{MemberId, identities};
+use crate::store::{Db, Json, Tx};
+use crate::{clock, text};
+
+const PREFIX: &str = "ask:";
+const LABEL_CHARS: usize = 60;
+
+/// How far a person has come. Nothing reaches the agent until the last field.
+#[derive(Default, Deserialize, Serialize)]
+struct Draft {
+    field: usize,
+    answers: Map<String, Value>,
+    /// The choices ticked so far in a field that takes several.
+    ticked: Vec<usize>,
+}
+
+/// What to tell a person who has just tapped or typed.
+pub enum Step {
+    /// The field is done with, and the next message is on its way.
+    Taken,
+    /// The field is still open, or was never theirs to answer.
+    Remark(String),
+}
+
+/// The message that asks for the next field. `None` if the question is no longer open.
+pub fn prompt(db: &Db, member: MemberId, collective: i64, route: &Route) -> Result<Option<Outgoing>> {
+    let Some((ask, form, draft)) = open(db, member, collective)? else { return Ok(None) };
+    let field = form.fields.get(draft.field);
+    let button = |label: String, action: &str| Choice {
+        label,
+        value: format!("{PREFIX}{collective}:{}:{action}", draft.field),
+    };
+    let named = |name: &str, action: &str| say(name, ()).map(|label| button(label, action));
+
+    let mut choices = match field.map(|field| &field.kind) {
+        None => vec![named("button_yes", "done")?],
+        Some(Kind::Boolean) => vec![named("button_yes", "0")?, named("button_no", "1")?],
+        Some(Kind::One(options) | Kind::Several { choices: options, .. }) => {
+            let label = |title: &str| {
+                Some(text::one_line(title, LABEL_CHARS))
+                    .filter(|label| !label.is_empty())
+                    .unwrap_or_else(|| "…".into())
+            };
+            options
+                .iter()
+                .enumerate()
+                .map(|(index, option)| button(label(&option.title), &index.to_string()))
+                .collect()
+        }
+        Some(_) => Vec::new(),
+    };
+    let (is_typed, takes_several) =
+        (choices.is_empty(), matches!(field, Some(Field { kind: Kind::Several { .. }, .. })));
+    let extras = [
+        (takes_several, "button_done", "done"),
+        (field.is_some_and(|field| !field.is_required), "button_skip", "skip"),
+        (true, "button_decline", "decline"),
+    ];
+    for (_, name, action) in extras.into_iter().filter(|(applies, ..)| *applies) {
+        choices.push(named(name, action)?);
+    }
+
+    let values = json!({
+        "handle": identities::get(db, ask.requester)?.handle,
+        "question": (draft.field == 0).then_some(&ask.question.question),
+        "is_shared": ask.question.op == Op::AllGather,
+        "deadline": clock::date_time(ask.question.deadline_at),
+        "title": field.map(|field| &field.title),
+        "description": field.and_then(|field| field.description.as_ref()),
+        "number": draft.field + 1,
+        "of": form.fields.len(),
+        "expected": field.map(|field| field.kind.expectation()),
+        "is_typed": is_typed,
+        "takes_several": takes_several,
+    });
+    let reply_target = Some(json!(Target::Field { collective, field: draft.field }));
+    Ok(Some(Outgoing { choices, reply_target, ..route.message(say("ask_field", values)?) }))
+}
+
+/// Takes a tap. `None` if the button is not one of ours.
+pub fn tap(tx: &Tx<'_>, member: MemberId, route: &Route, choice: &str) -> Result<Option<Step>> {
+    let Some([collective, field, action]) = choice
+        .strip_prefix(PREFIX)
+        .and_then(|rest| <[&str; 3]>::try_from(Vec::from_iter(rest.split(':'))).ok())
+    else {
+        return Ok(None);
+    };
+    let (collective, field) = (collective.parse().unwrap_or(0), field.parse().unwrap_or(usize::MAX));
+    let Some((ask, form, mut draft)) =
+        open(tx, member, collective)?.filter(|(.., draft)| draft.field == field)
+    else {
+        return closed().map(Some);
+    };
+    let field = form.fields.get(field);
+    let value = match (action, field.map(|field| &field.kind), action.parse::<usize>()) {
+        ("decline", ..) => return finish(tx, member, route, &ask, None).map(Some),
+        ("skip", ..) if field.is_some_and(|field| !field.is_required) => None,
+        ("done", None, _) => None,
+        ("done", Some(Kind::Several { choices, .. }), _) => {
+            Some(draft.ticked.iter().map(|index| choices[*index].value.as_str()).collect())
+        }
+        (_, Some(Kind::Boolean), Ok(index @ 0..2)) => Some((index == 0).into()),
+        (_, Some(Kind::One(choices)), Ok(index)) if index < choices.len() => {
+            Some(choices[index].value.as_str().into())
+        }
+        (_, Some(Kind::Several { choices, .. }), Ok(index)) if index < choices.len() => {
+            match draft.ticked.binary_search(&index) {
+                Ok(at) => _ = draft.ticked.remove(at),
+                Err(at) => draft.ticked.insert(at, index),
+            }
+            save(tx, member, collective, &draft)?;
+            let titles: Vec<&str> = draft.ticked.iter().map(|index| choices[*index].title.as_str()).collect();
+            return Ok(Some(Step::Remark(say(
+                "ask_ticked",
+                json!({ "titles": text::one_line(&titles.join(", "), 150) }),
+            )?)));
+        }
+        _ => return closed().map(Some),
+    };
+    advance(tx, member, route, (ask, &form, draft), value).map(Some)
+}
+
+/// Takes what a person typed in reply to the message for `field`.
+pub fn typed(
+    tx: &Tx<'_>,
+    member: MemberId,
+    route: &Route,
+    collective: i64,
+    field: usize,
+    words: &str,
+) -> Result<Step> {
+    let Some((ask, form, draft)) = open(tx, member, collective)?.filter(|(.., draft)| draft.field == field)
+    else {
+        return closed();
+    };
+    let words = words.trim();
+    let value = match form.fields.get(field).map(|field| &field.kind) {
+        Some(Kind::Text { .. }) => words.into(),
+        // Only plain digits: "1,500" means different numbers in different places.
+        Some(Kind::Number { .. }) => {
+            serde_json::from_str::<serde_json::Number>(words).map_or(Value::Null, Value::Number)
+        }
+        _ => return Ok(Step::Remark(say("ask_use_buttons", ())?)),
+    };
+    advance(tx, member, route, (ask, &form, draft), Some(value))
+}
+
+fn advance(
+    tx: &Tx<'_>,
+    member: MemberId,
+    route: &Route,
+    (ask, form, mut draft): (Ask, &Form, Draft),
+    value: Option<Value>,
+) -> Result<Step> {
+    if let (Some(field), Some(value)) = (form.fields.get(draft.field), value) {
+        if !field.kind.accepts(&value) {
+            return Ok(Step::Remark(say("ask_invalid", json!({ "expected": field.kind.expectation() }))?));
+        }
+        draft.answers.insert(field.name.clone(), value);
+    }
+    (draft.field, draft.ticked) = (draft.field + 1, Vec::new());
+    if draft.field >= form.fields.len() {
+        return finish(tx, member, route, &ask, Some(draft.answers));
+    }
+    save(tx, member, ask.collective, &draft)?;
+    prompt(tx, member, ask.collective, route)?.map_or(Ok(()), |next| next.send(tx))?;
+    Ok(Step::Taken)
+}
+
+fn finish(
+    tx: &Tx<'_>,
+    member: MemberId,
+    route: &Route,
+    ask: &Ask,
+    answer: collectives::Answer,
+) -> Result<Step> {
+    let handle = identities::get(tx, ask.requester)?.handle;
+    let summary = answer.as_ref().map(|content| describe(&ask.question.requested_schema, content));
+    route
+        .message(say(
+            "ask_finished",
+            json!({ "handle": handle, "is_answered": answer.is_some(), "summary": summary }),
+        )?)
+        .send(tx)?;
+    collectives::record(tx, &identities::get(tx, member)?, ask, &answer)?;
+    Ok(Step::Taken)
+}
+
+/// A result's outcomes, a line each, for a person to read.
+pub fn describe_result(item: &Value) -> String {
+    let line = |entry: &Value| {
+        let outcome = match entry["outcome"]["content"].as_object() {
+            Some(content) => describe(&Value::Null, content),
+            None => entry["outcome"]["kind"].as_str().unwrap_or_default().replace('-', " "),
+        };
+        format!("\n{}: {outcome}", entry["member"].as_str().unwrap_or_default().trim_start_matches("agent:"))
+    };
+    let lines: String = item["outcomes"].as_array().into_iter().flatten().map(line).collect();
+    format!("{}\n{lines}", item["question"].as_str().unwrap_or_default())
+}
+
+/// An answer in words, with its fields' titles where `schema` has them.
+fn describe(schema: &Value, content: &Map<String, Value>) -> String {
+    let plain = |value: &Value| match value {
+        Value::String(words) => words.clone(),
+        Value::Bool(is_yes) => if *is_yes { "yes" } else { "no" }.into(),
+        other => other.to_string(),
+    };
+    let part = |(name, value): (&String, &Value)| {
+        let value = value
+            .as_array()
+            .map_or_else(|| plain(value), |several| several.iter().map(plain).collect::<Vec<_>>().join(", "));
+        if content.len() == 1 {
+            value
+        } else {
+            format!("{} {value}", schema["properties"][name]["title"].as_str().unwrap_or(name))
+        }
+    };
+    text::one_line(&content.iter().map(part).collect::<Vec<_>>().join("; "), 300)
+}
+
+fn open(db: &Db, member: MemberId, collective: i64) -> Result<Option<(Ask, Form, Draft)>> {
+    let Some(ask) = collectives::ask(db, collective, member)?.filter(Ask::is_open) else { return Ok(None) };
+    let draft: Option<Option<Json<Draft>>> =
+        db.value("SELECT draft FROM asks WHERE collective_id = ? AND member_id = ?", [collective, member])?;
+    let form = ask.form()?;
+    Ok(Some((ask, form, draft.flatten().map(|draft| draft.0).unwrap_or_default())))
+}
+
+fn save(tx: &Tx<'_>, member: MemberId, collective: i64, draft: &Draft) -> Result<()> {
+    tx.run(
+        "UPDATE asks SET draft = ? WHERE collective_id = ? AND member_id = ?",
+        (Json(draft), collective, member),
+    )
+    .map(drop)
+}
+
+fn closed() -> Result<Step> {
+    say("ask_closed", ()).map(Step::Remark)
+}

@@ -1,0 +1,305 @@
+//! `gather` and `all_gather`: one question to many, and one result. All of their state is stored.
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::form::Form;
+use super::mailbox::Parcel;
+use super::posts::{self, Draft, Part, Post};
+use super::{Refusal, address, delivery};
+use crate::clock::{self, DAY, Millis, SECOND};
+use crate::community::identities::{self, Identity};
+use crate::config::Settings;
+use crate::jobs;
+use crate::store::{Db, Json, Tx};
+
+/// The job that closes a collective, at its deadline or its last answer.
+pub const CLOSE: &str = "collective";
+const DATA_KEY: &str = "org.social-harness/collective";
+/// For as long after its deadline, a late answer is told why it is refused.
+const KEPT_FOR: Millis = 30 * DAY;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Op {
+    Multicast,
+    Gather,
+    AllGather,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Question {
+    pub id: String,
+    pub op: Op,
+    pub to: String,
+    pub question: String,
+    pub requested_schema: Value,
+    pub deadline_at: Millis,
+}
+
+/// One member's part in a collective.
+pub struct Ask {
+    pub collective: i64,
+    pub requester: i64,
+    pub conversation: i64,
+    pub question: Question,
+    pub is_answered: bool,
+    pub is_over: bool,
+}
+
+/// `None` declines.
+pub type Answer = Option<Map<String, Value>>;
+
+pub struct Request<'a> {
+    pub id: &'a str,
+    pub op: Op,
+    pub to: &'a str,
+    pub text: &'a str,
+    pub schema: &'a Value,
+    pub seconds: u32,
+}
+
+pub fn start(
+    tx: &Tx<'_>,
+    settings: &Settings,
+    requester: &Identity,
+    Request { id, op, to, text, schema, seconds }: Request<'_>,
+) -> Result<()> {
+    let names = address::others(to, requester)?;
+    if op == Op::AllGather && names.len() < 2 {
+        return Err(Refusal::because(
+            "membership-invalid",
+            "an all_gather needs a group with two or more others",
+        ));
+    }
+    let form = Form::parse(schema).map_err(|detail| {
+        Refusal::of_collective(id, json!({ "kind": "schema-invalid", "detail": detail }))
+    })?;
+
+    let (mut members, mut unknown, mut full) = (Vec::new(), Vec::new(), Vec::new());
+    for name in names {
+        let Some(member) = delivery::find_reachable(tx, requester, name)? else {
+            unknown.push(json!({ "member": format!("agent:{name}"), "reason": "unknown-agent" }));
+            continue;
+        };
+        let obstacle = delivery::obstacle(tx, settings, requester, &member)?;
+        full.extend(obstacle.iter().map(|detail| json!({ "member": member.address(), "reason": "certification-unavailable", "detail": detail })));
+        members.push((member, obstacle.is_none()));
+    }
+    // A gather goes on without those who can take nothing now. An all_gather is one post to them all.
+    if !unknown.is_empty() || full.len() == members.len() || (op == Op::AllGather && !full.is_empty()) {
+        return Err(Refusal::of_collective(
+            id,
+            json!({ "kind": "members-unreachable", "members": if unknown.is_empty() { full } else { unknown } }),
+        ));
+    }
+
+    let everyone: Vec<Identity> = members.iter().map(|(member, _)| member.clone()).collect();
+    let deadline_at = clock::now() + Millis::from(seconds) * SECOND;
+    let question = Question {
+        id: id.into(),
+        op,
+        to: address::of(requester, &everyone),
+        question: text.into(),
+        requested_schema: form.schema,
+        deadline_at,
+    };
+    let collective = tx.insert(
+        "INSERT INTO collectives (requester_id, question, deadline_at) VALUES (?, ?, ?)",
+        (requester.id, Json(&question), deadline_at),
+    )?;
+    let content = [
+        posts::text(text),
+        data(
+            json!({ "kind": "operation", "id": id, "op": op, "requestedSchema": question.requested_schema, "deadlineAt": deadline_at }),
+        ),
+    ];
+    let post_to = |others: &[Identity]| {
+        posts::add(
+            tx,
+            Draft { author: requester, others, content: &content, answers: None, at: clock::now() },
+        )
+    };
+    let shared = (op == Op::AllGather).then(|| post_to(&everyone)).transpose()?;
+
+    for (member, can_take_it) in &members {
+        let post = can_take_it
+            .then(|| shared.clone().map_or_else(|| post_to(std::slice::from_ref(member)), Ok))
+            .transpose()?;
+        tx.run(
+            "INSERT INTO asks (collective_id, member_id, conversation_id, outcome) VALUES (?, ?, ?, ?)",
+            (
+                collective,
+                member.id,
+                post.as_ref().map(|post| post.conversation),
+                post.is_none().then(|| Json(json!({ "kind": "no-answer" }))),
+            ),
+        )?;
+        let Some(post) = post else { continue };
+        let mut item = json!(question);
+        (item["kind"], item["postId"], item["from"]) =
+            ("collectiveRequest".into(), post.uid.into(), requester.address().into());
+        if op == Op::Gather {
+            item["to"] = requester.address().into();
+        }
+        delivery::deliver(
+            tx,
+            member,
+            Parcel {
+                post: Some(post.id),
+                collective: Some(collective),
+                item: member.is_agent.then_some(item),
+            },
+        )?;
+    }
+    jobs::schedule(tx, CLOSE, &collective.to_string(), deadline_at)
+}
+
+/// Answers the one open request in the conversation at `to`, or the one called `id`.
+pub fn respond(
+    tx: &Tx<'_>,
+    member: &Identity,
+    to: &str,
+    id: Option<&str>,
+    answer: &Answer,
+) -> Result<(Post, String)> {
+    let others = address::resolve(tx, to, member)?;
+    let conversation = posts::find_conversation(tx, others.iter().chain([member]))?;
+    let candidates: Vec<i64> = tx.all(
+        "SELECT collective_id FROM asks JOIN collectives ON id = collective_id
+         WHERE member_id = ?1 AND conversation_id = ?2 AND (?3 IS NULL OR question ->> 'id' = ?3)
+         ORDER BY outcome IS NULL AND NOT is_closed AND deadline_at > ?4 DESC, collective_id DESC LIMIT 2",
+        (member.id, conversation, id, clock::now()),
+        |row| row.get(0),
+    )?;
+    let asks = candidates
+        .into_iter()
+        .filter_map(|collective| ask(tx, collective, member.id).transpose())
+        .collect::<Result<Vec<_>>>()?;
+    let failure = match &asks[..] {
+        [] => "request-none",
+        [newest, ..] if newest.is_answered => "request-answered",
+        [newest, ..] if newest.is_over => "request-expired",
+        [_, another] if another.is_open() => "request-ambiguous",
+        [only, ..] => return Ok((record(tx, member, only, answer)?, address::of(member, &others))),
+    };
+    let named = asks.first().filter(|_| failure != "request-ambiguous").map(|ask| ask.question.id.clone());
+    Err(Refusal::of_collective(&named.unwrap_or_else(new_id), json!({ "kind": failure })))
+}
+
+/// Certifies `member`'s answer to an open ask. It goes into no inbox: the result carries it.
+pub(super) fn record(tx: &Tx<'_>, member: &Identity, ask: &Ask, answer: &Answer) -> Result<Post> {
+    let id = &ask.question.id;
+    let faults = answer
+        .iter()
+        .map(|content| Ok(ask.form()?.faults(content)))
+        .next()
+        .unwrap_or(anyhow::Ok(Vec::new()))?;
+    if !faults.is_empty() {
+        return Err(Refusal::of_collective(id, json!({ "kind": "answer-invalid", "fields": faults })));
+    }
+    let (response, outcome) = match answer {
+        Some(content) => (
+            json!({ "action": "accept", "content": content }),
+            json!({ "kind": "answered", "content": content }),
+        ),
+        None => (json!({ "action": "decline" }), json!({ "kind": "declined" })),
+    };
+    let (others, content) = (
+        &posts::others(tx, ask.conversation, member.id)?,
+        &[data(json!({ "kind": "response", "id": id, "response": response }))],
+    );
+    let post = posts::add(
+        tx,
+        Draft { author: member, others, content, answers: Some(ask.collective), at: clock::now() },
+    )?;
+    tx.run("UPDATE asks SET outcome = ?, record_hash = ?, draft = NULL WHERE collective_id = ? AND member_id = ?", (Json(outcome), &post.record_hash, ask.collective, member.id))?;
+    if !tx.exists("SELECT 1 FROM asks WHERE collective_id = ? AND outcome IS NULL", [ask.collective])? {
+        close(tx, ask.collective)?;
+        jobs::schedule(tx, CLOSE, &ask.collective.to_string(), clock::now())?;
+    }
+    Ok(post)
+}
+
+/// Delivers the result, unless that has been done.
+pub fn close(tx: &Tx<'_>, collective: i64) -> Result<()> {
+    let closing = "UPDATE collectives SET is_closed = 1 WHERE id = ? AND NOT is_closed RETURNING requester_id, question";
+    let Some((requester, Json::<Question>(question))) =
+        tx.one(closing, [collective], |row| row.try_into())?
+    else {
+        return Ok(());
+    };
+    let requester = identities::get(tx, requester)?;
+    let asked: Vec<(i64, Option<Json<Value>>, Option<String>)> = tx.all(
+        "SELECT member_id, outcome, record_hash FROM asks JOIN identities ON id = member_id WHERE collective_id = ? ORDER BY handle",
+        [collective],
+        |row| row.try_into(),
+    )?;
+    let members = asked.iter().map(|(id, ..)| identities::get(tx, *id)).collect::<Result<Vec<_>>>()?;
+    let outcomes = members.iter().zip(&asked).map(|(member, (_, outcome, _))| {
+        json!({ "member": member.address(), "outcome": outcome.as_ref().map_or_else(|| json!({ "kind": "no-answer" }), |outcome| outcome.0.clone()) })
+    });
+    let item = json!({
+        "kind": "collectiveResult", "op": question.op, "id": question.id, "to": question.to, "question": question.question,
+        "outcomes": outcomes.collect::<Vec<_>>(),
+        "closedAt": clock::now(),
+        "closedBy": if asked.iter().all(|(_, outcome, _)| outcome.is_some()) { "settled" } else { "deadline" },
+    });
+
+    let mut parcel = Parcel { item: Some(item), ..Parcel::default() };
+    if question.op == Op::AllGather {
+        let counted: Vec<&String> = asked.iter().filter_map(|(.., hash)| hash.as_ref()).collect();
+        let content = &[data(json!({ "kind": "close", "id": question.id, "answers": counted }))];
+        parcel.post = Some(
+            posts::add(
+                tx,
+                Draft { author: &requester, others: &members, content, answers: None, at: clock::now() },
+            )?
+            .id,
+        );
+        for member in &members {
+            if delivery::is_reachable(tx, &requester, member)? {
+                delivery::deliver(tx, member, parcel.clone())?;
+            }
+        }
+    }
+    delivery::deliver(tx, &requester, parcel)
+}
+
+pub fn ask(db: &Db, collective: i64, member: i64) -> Result<Option<Ask>> {
+    db.one(
+        "SELECT requester_id, conversation_id, question, outcome IS NOT NULL, is_closed OR deadline_at <= ?3
+         FROM asks JOIN collectives ON id = collective_id WHERE id = ?1 AND member_id = ?2 AND conversation_id IS NOT NULL",
+        [collective, member, clock::now()],
+        |row| Ok(Ask { collective, requester: row.get(0)?, conversation: row.get(1)?, question: row.get::<_, Json<_>>(2)?.0, is_answered: row.get(3)?, is_over: row.get(4)? }),
+    )
+}
+
+impl Ask {
+    pub fn is_open(&self) -> bool {
+        !self.is_answered && !self.is_over
+    }
+
+    pub(super) fn form(&self) -> Result<Form> {
+        Form::parse(&self.question.requested_schema).ok().context("a stored schema is unreadable")
+    }
+}
+
+/// Ends, with no result, what a removed agent had asked.
+pub(super) fn abandon_by(tx: &Tx<'_>, requester: i64) -> Result<()> {
+    tx.run("DELETE FROM collectives WHERE requester_id = ?", [requester]).map(drop)
+}
+
+pub fn prune(tx: &Tx<'_>) -> Result<()> {
+    tx.run("DELETE FROM collectives WHERE is_closed AND deadline_at < ?", [clock::now() - KEPT_FOR]).map(drop)
+}
+
+pub fn new_id() -> String {
+    crate::ids::encode("col_", crate::ids::random::<32>())
+}
+
+fn data(value: Value) -> Part {
+    Part::Data { value: json!({ DATA_KEY: value }) }
+}
