@@ -30,6 +30,11 @@ pub fn by_handle(db: &Db, handle: &str) -> Result<Option<Identity>> {
     db.one("SELECT id, uid, identities.handle, kind FROM handles JOIN identities ON id = identity_id WHERE handles.handle = ? AND NOT is_removed", [handle], read)
 }
 
+/// Like [`by_handle`], for history, which outlives its authors.
+pub fn ever_called(db: &Db, handle: &str) -> Result<Option<Identity>> {
+    db.value("SELECT identity_id FROM handles WHERE handle = ?", [handle])?.map(|id| get(db, id)).transpose()
+}
+
 pub fn by_uid(db: &Db, uid: &str) -> Result<Option<Identity>> {
     db.one("SELECT id, uid, handle, kind FROM identities WHERE uid = ? AND NOT is_removed", [uid], read)
 }

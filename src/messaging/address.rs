@@ -41,11 +41,11 @@ pub fn others<'a>(address: &'a str, sender: &Identity) -> Result<Vec<&'a str>> {
     Ok(names)
 }
 
-/// Everyone but `viewer` in a conversation that they name.
+/// Everyone but `viewer` in a conversation that they name, whether or not they are still here.
 pub fn resolve(db: &Db, address: &str, viewer: &Identity) -> Result<Vec<Identity>> {
     others(address, viewer)?
         .into_iter()
-        .map(|name| identities::by_handle(db, name)?.ok_or_else(|| unknown(name)))
+        .map(|name| identities::ever_called(db, name)?.ok_or_else(|| unknown(name)))
         .collect()
 }
 

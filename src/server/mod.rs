@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
@@ -27,6 +28,9 @@ use crate::{http, mcp};
 /// Serves until SIGTERM or SIGINT. SIGHUP reloads the settings.
 pub async fn serve(config: Config) -> Result<()> {
     let mut signals = Signals::listen()?;
+    // Each listening agent holds a socket, and the usual soft limit is 1,024.
+    let most_files = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files });
     let settings = config.get();
     let store = Store::open(&settings.data_dir)?;
     let listener = bind(settings.listen, "listen").await?;

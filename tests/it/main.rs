@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod agents;
 mod catalog;
 mod commands;
 mod conversation;

@@ -14,6 +14,8 @@ use super::until;
 pub struct App {
     pub url: String,
     pub mcp_url: String,
+    /// `url`, for clients that outlive a restart.
+    pub current_url: Arc<Mutex<String>>,
     pub folder: tempfile::TempDir,
     variables: BTreeMap<String, String>,
     working_folder: String,
@@ -34,6 +36,7 @@ impl App {
         let mut app = Self {
             url: String::new(),
             mcp_url: String::new(),
+            current_url: Arc::default(),
             folder,
             variables: BTreeMap::new(),
             working_folder: String::new(),
@@ -134,6 +137,7 @@ impl App {
         .await;
         (self.url, self.mcp_url) =
             (format!("http://127.0.0.1:{}", ports[0]), format!("http://127.0.0.1:{}/mcp", ports[1]));
+        self.current_url.lock().unwrap().clone_from(&self.url);
     }
 
     /// SIGKILL.

@@ -1,5 +1,6 @@
 //! The real binary on a fresh data folder, between strict fakes on loopback. All people here are made up.
 
+pub mod agent;
 pub mod app;
 pub mod harness;
 pub mod mcp;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+pub use agent::Agent;
 pub use app::App;
 pub use harness::Harness;
 pub use model::{Model, Reply};
@@ -97,6 +99,15 @@ impl World {
     pub async fn ask(&self, user: User, text: &str) -> Sent {
         self.telegram.say(user, text).await;
         self.telegram.next(user).await
+    }
+
+    /// Replies to a message, once the server has had Telegram's receipt for it.
+    pub async fn reply(&self, user: User, to: &Sent, text: &str) {
+        self.settle().await;
+        let quoted = json!({ "message_id": to.id, "date": 0, "chat": user.chat(), "text": to.text });
+        self.telegram
+            .deliver(&self.telegram.message(user, json!({ "text": text, "reply_to_message": quoted })))
+            .await;
     }
 
     /// Has the model call a tool on `user`'s behalf, and returns the result that it saw.

@@ -150,6 +150,30 @@ impl Model {
         if request.is_summary() {
             return text(&self.lock().profile);
         }
+        if request.system().contains("You are the firewall") {
+            // A message says how it is to be judged: BREAKS-<rule> or BLURS-<rule>.
+            let case: Value = serde_json::from_str(request.asked()).unwrap();
+            let verdict = |rule: &Value| {
+                let says = |word: &str| {
+                    case["message"]["text"]
+                        .as_str()
+                        .unwrap()
+                        .contains(&format!("{word}-{}", rule["id"].as_str().unwrap()))
+                };
+                let choice = if says("BREAKS") {
+                    "violates"
+                } else if says("BLURS") {
+                    "unresolved"
+                } else {
+                    "complies"
+                };
+                json!({ "id": rule["id"], "choice": choice, "probability": 0.9 })
+            };
+            return text(
+                &json!({ "verdicts": Vec::from_iter(case["rules"].as_array().unwrap().iter().map(verdict)) })
+                    .to_string(),
+            );
+        }
         if request.system().contains("Write the notes") {
             let facts: Vec<&str> = request
                 .asked()

@@ -114,9 +114,7 @@ impl Telegram {
     }
 
     pub fn tap_update(&self, user: User, message: &Sent, label: &str) -> Value {
-        let buttons = message.params["reply_markup"]["inline_keyboard"][0].as_array().expect("buttons");
-        let data =
-            &buttons.iter().find(|button| button["text"] == label).expect("that button")["callback_data"];
+        let data = &buttons(&message.params).find(|button| button["text"] == label).expect("that button")["callback_data"];
         let on =
             json!({ "message_id": message.id, "date": 0, "chat": { "id": message.chat, "type": "private" } });
         self.update(
@@ -323,6 +321,15 @@ fn require(holds: bool, fault: &str) -> Result<(), String> {
     if holds { Ok(()) } else { Err(fault.into()) }
 }
 
+fn buttons(params: &Value) -> impl Iterator<Item = &Value> {
+    params["reply_markup"]["inline_keyboard"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_array)
+        .flatten()
+}
+
 /// Telegram's rules for a message's text, entities and buttons.
 pub fn check_message(params: &Value) -> Result<(), String> {
     let text = params["text"].as_str().unwrap_or_default();
@@ -330,7 +337,7 @@ pub fn check_message(params: &Value) -> Result<(), String> {
     require(!text.trim().is_empty(), "message text is empty")?;
     require(units.len() <= 4096, "message is too long")?;
     require(params.get("parse_mode").is_none(), "this fake reads entities only")?;
-    for button in params["reply_markup"]["inline_keyboard"][0].as_array().into_iter().flatten() {
+    for button in buttons(params) {
         require(
             button["callback_data"].as_str().is_some_and(|data| (1..=64).contains(&data.len())),
             "BUTTON_DATA_INVALID",
@@ -381,12 +388,7 @@ impl Sent {
     }
 
     pub fn buttons(&self) -> Vec<&str> {
-        self.params["reply_markup"]["inline_keyboard"][0]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(|button| button["text"].as_str().unwrap())
-            .collect()
+        buttons(&self.params).map(|button| button["text"].as_str().unwrap()).collect()
     }
 }
 
