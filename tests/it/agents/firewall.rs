@@ -154,7 +154,7 @@ async fn an_owner_edits_all_of_an_update_or_none_and_no_fixed_rule() {
 #[tokio::test]
 async fn the_screener_holds_whatever_the_policy() {
     let screener = Screener::start().await;
-    let (world, ada, bob, _) = three(&[("SAFETY_SCREENER_URL", &screener.url)]).await;
+    let (world, ada, bob, _) = three(&[("SAFETY_SCREENER_URL", &format!("{}/api/chat", screener.url))]).await;
     world.app.set_policy("ada", json!({ "mode": "guidance" })).await;
     assert_eq!(ada.refusal(to_bob("HATEFUL")).await["refusal"], "prohibited");
     screener.fail_on("unlucky");
