@@ -57,10 +57,10 @@ pub fn is_busy(db: &Db, kind: &str, key: &str) -> Result<bool> {
     db.exists("SELECT 1 FROM jobs WHERE kind = ? AND key = ? AND state = 'ready'", [kind, key])
 }
 
-/// How many jobs wait behind the head of a line.
+/// How many jobs a line has, its head included.
 pub fn waiting_in(db: &Db, kind: &str, key: &str) -> Result<u32> {
     Ok(db
-        .value("SELECT count(*) FROM jobs WHERE kind = ? AND key = ? AND state = 'waiting'", [kind, key])?
+        .value("SELECT count(*) FROM jobs WHERE kind = ? AND key = ? AND state != 'failed'", [kind, key])?
         .unwrap_or(0))
 }
 
