@@ -49,6 +49,11 @@ impl Tool {
         Self { name, description, parameters, effect, wire }
     }
 
+    /// Whether someone else's server defined it, and so a provider may refuse its schema.
+    pub(super) fn is_outside(&self) -> bool {
+        self.name.starts_with("mcp_")
+    }
+
     /// Reads a call's arguments, or says what is wrong so that the model can correct it.
     /// Arguments that the tool does not have are ignored.
     pub fn arguments<T: DeserializeOwned>(&self, text: &str) -> Result<T, String> {
@@ -57,6 +62,10 @@ impl Tool {
             format!("wrong arguments ({fault}); {} takes {}", self.name, json!(self.parameters))
         })
     }
+}
+
+pub(super) fn log_withheld(fault: &super::Fault) {
+    tracing::warn!("trying this turn again without outside tools, in case one is the cause: {fault}");
 }
 
 /// A tool's result when the call was wrong.

@@ -133,6 +133,12 @@ impl<'a> Run<'a> {
                         (exchange.work, exchange.echo) = (Vec::new(), Echo::new());
                     }
                 }
+                Err(fault @ (Fault::Rejected(_) | Fault::TooLong))
+                    if self.tools.iter().any(|tool| tool.is_outside()) =>
+                {
+                    tools::log_withheld(&fault);
+                    self.tools.retain(|tool| !tool.is_outside());
+                }
                 other => return other,
             }
         }

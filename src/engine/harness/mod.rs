@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::history::{self, Remote};
-use super::{Answer, Compaction, Engine, Errand, Fault, Progress, Task, Turn, window, within};
+use super::{Answer, Compaction, Engine, Errand, Fault, Progress, Task, Turn, tools, window, within};
 use crate::clock::{self, MINUTE, Millis};
 use crate::{assets, text};
 
@@ -38,6 +38,7 @@ struct Order<'a> {
     remote: &'a Remote,
     system: &'a str,
     prompt: &'a str,
+    has_outside_tools: bool,
 }
 
 struct Completed {
@@ -70,11 +71,18 @@ impl Engine {
         let room = (limit as usize).saturating_sub(OVERHEAD_TOKENS).max(500);
         let system = carrying_on(&turn, remote.from_seq, room)?;
         let conversation = remote.conversation.as_deref().unwrap_or(errand.uid).into();
+        let has_outside_tools = errand.host.tools().iter().any(|tool| tool.is_outside());
         match self
             .run(
                 api,
                 errand,
-                Order { conversation, remote: &remote, system: &system, prompt: turn.asked },
+                Order {
+                    conversation,
+                    remote: &remote,
+                    system: &system,
+                    prompt: turn.asked,
+                    has_outside_tools,
+                },
                 progress,
                 deadline,
             )
@@ -116,8 +124,13 @@ impl Engine {
         deadline: Instant,
     ) -> Result<String, Fault> {
         let conversation = format!("summary-{}-{}", errand.uid, &text::random_token()[..12]);
-        let order =
-            Order { conversation, remote: &Remote::default(), system: task.instructions, prompt: task.input };
+        let order = Order {
+            conversation,
+            remote: &Remote::default(),
+            system: task.instructions,
+            prompt: task.input,
+            has_outside_tools: false,
+        };
         let run = self.run(api, errand, order, progress, deadline).await?;
         api.delete_conversation(&run.conversation).await;
         Ok(run.output)
@@ -128,35 +141,39 @@ impl Engine {
         &self,
         api: Api<'_>,
         errand: Errand<'_>,
-        order: Order<'_>,
+        mut order: Order<'_>,
         progress: &mut Progress,
         deadline: Instant,
     ) -> Result<Completed, Fault> {
         let _slot =
             within(deadline, async { Ok(self.slots.acquire().await.map_err(anyhow::Error::new)?) }).await?;
-        let (id, conversation) = attach(api, errand, &order, progress).await?;
+        loop {
+            let (id, conversation) = attach(api, errand, &order, progress).await?;
 
-        let mut follower = Follower::new(api, &id, errand.host);
-        let ending = match within(deadline, follower.follow()).await {
-            Ok(Ending::WantsInput) => follower.cancel().await.unwrap_or(Ending::WantsInput),
-            Err(Fault::TimedOut) => follower.cancel().await.unwrap_or(Ending::TimedOut),
-            other => other?,
-        };
-        progress.run = None;
-        let was_cancelled = matches!(ending, Ending::Cancelled);
-        let tools: usize = errand.host.tools().iter().map(|tool| tool.wire.get().len()).sum();
-        let earlier = (order.remote.tokens as usize * 4).max(order.system.len() + tools);
-        let (usage, last_prompt_tokens) = follower.usage(earlier + order.prompt.len(), &ending);
-        errand.meter.add(usage);
-        let output =
-            ending.into_output(&errand.settings.model, order.prompt).map_err(|fault| match fault {
+            let mut follower = Follower::new(api, &id, errand.host);
+            let ending = match within(deadline, follower.follow()).await {
+                Ok(Ending::WantsInput) => follower.cancel().await.unwrap_or(Ending::WantsInput),
+                Err(Fault::TimedOut) => follower.cancel().await.unwrap_or(Ending::TimedOut),
+                other => other?,
+            };
+            progress.run = None;
+            let was_cancelled = matches!(ending, Ending::Cancelled);
+            let tools: usize = errand.host.tools().iter().map(|tool| tool.wire.get().len()).sum();
+            let earlier = (order.remote.tokens as usize * 4).max(order.system.len() + tools);
+            let (usage, last_prompt_tokens) = follower.usage(earlier + order.prompt.len(), &ending);
+            errand.meter.add(usage);
+            match ending.into_output(&errand.settings.model, order.prompt) {
                 // The request was fine at first, so it is the run's own steps that the provider objects to.
-                Fault::Rejected(reason) if usage.prompt_tokens > 0 && !was_cancelled => {
-                    Fault::Garbled(reason)
+                Err(Fault::Rejected(reason)) if usage.prompt_tokens > 0 && !was_cancelled => {
+                    return Err(Fault::Garbled(reason));
                 }
-                other => other,
-            })?;
-        Ok(Completed { id, conversation, output, last_prompt_tokens })
+                Err(fault @ Fault::Rejected(_)) if order.has_outside_tools && !was_cancelled => {
+                    tools::log_withheld(&fault);
+                    order.has_outside_tools = false;
+                }
+                output => return Ok(Completed { id, conversation, output: output?, last_prompt_tokens }),
+            }
+        }
     }
 }
 
@@ -242,6 +259,7 @@ fn request(errand: Errand<'_>, order: &Order<'_>, tools_url: Option<String>) -> 
             .host
             .tools()
             .into_iter()
+            .filter(|tool| order.has_outside_tools || !tool.is_outside())
             .map(|tool| format!("mcp_{server}_{}", tool.name))
             .filter(|name| name.len() <= 64);
         request["allowed_tools"] = CONTEXT_TOOLS.into_iter().map(String::from).chain(social).collect();
