@@ -5,4 +5,4 @@ port: 8080
 client_env:
   __NAME___URL: "http://{host}:{port}/mcp"
   __NAME___TOKEN: "{password}"
-healthcheck: wget -q -O /dev/null http://127.0.0.1:8080/health
+healthcheck: wget -Y off -q -O /dev/null http://127.0.0.1:8080/health

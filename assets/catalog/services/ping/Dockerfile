@@ -1,3 +1,3 @@
 FROM python:3-alpine
 COPY *.py /app/
-CMD ["python3", "-u", "/app/server.py"]
+CMD ["python3", "/app/server.py"]

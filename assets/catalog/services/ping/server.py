@@ -2,6 +2,7 @@
 
 import hmac
 import inspect
+import io
 import json
 import os
 import signal
@@ -20,10 +21,15 @@ TOOLS: dict[str, tuple[Function, Json]] = {}
 
 
 def tool(*, read_only: bool = False) -> Callable[[Function], Function]:
-    """Offers a function. Its first parameter gets the caller's opaque id, and the model fills the rest."""
+    """Offers a function. Its first parameter, `member`, gets the caller's opaque id, and the model fills the rest."""
 
     def register(function: Function) -> Function:
-        parameters = list(inspect.signature(function).parameters.values())[1:]
+        parameters = list(inspect.signature(function, eval_str=True).parameters.values())
+        if not parameters or parameters.pop(0).name != "member":
+            raise TypeError(f"{function.__name__}: make `member: str` its first parameter")
+        for p in parameters:
+            if p.annotation not in TYPES:
+                raise TypeError(f"{function.__name__}: annotate `{p.name}` as str, int, float or bool")
         TOOLS[function.__name__] = (
             function,
             {
@@ -105,6 +111,10 @@ class Server(ThreadingHTTPServer):
 
 
 if __name__ == "__main__":
+    # Whole lines, at once. With `python3 -u` they come in parts, which Podman's `logs --tail` drops.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
+
     # So that tools.py registers with this module, not with a second copy of it.
     sys.modules["server"] = sys.modules[__name__]
     import tools  # noqa: F401

@@ -5,4 +5,4 @@ port: 8080
 client_env:
   PING_URL: "http://{host}:{port}/mcp"
   PING_TOKEN: "{password}"
-healthcheck: wget -q -O /dev/null http://127.0.0.1:8080/health
+healthcheck: wget -Y off -q -O /dev/null http://127.0.0.1:8080/health
