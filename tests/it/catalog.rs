@@ -121,8 +121,18 @@ fn a_stack_unites_its_parents_and_recipes_and_gives_notice_of_harness_fields() {
     assert_has!(
         stack.notices.concat(),
         "only concerns coding harnesses: config, harness",
-        "harnesses: skills"
+        "harnesses: skills",
+        "team/notes/recipe.yaml line 1: services.db: there is no service db",
+        "base/stack.yaml line 5: services.late: there is no service late"
     );
+}
+
+#[test]
+fn an_empty_stack_or_recipe_gets_a_notice() {
+    for (stack, file) in [("", "stack"), ("recipes: [r]", "recipe")] {
+        let (_app, catalog) = catalog_of(&[("stacks/s/stack.yaml", stack), ("recipes/r/recipe.yaml", "")]);
+        assert_has!(catalog.stack("s").unwrap().notices.concat(), format!("{file}.yaml: it does nothing"));
+    }
 }
 
 #[test]
@@ -142,6 +152,11 @@ fn a_wrong_stack_or_recipe_names_its_line_and_fix() {
             "recipes: [r]",
             server("tool: [a]"),
             "recipe.yaml line 6: servers.bad.tool: there is no such field; the nearest is tools",
+        ),
+        (
+            "recipes: [r]",
+            server("url: http://b\n      tools: [a-b, a_b]"),
+            "line 7: servers.bad.tools: a-b and a_b would both be mcp_bad_a_b",
         ),
         ("recipes: [r]", server("args: []"), "line 5: servers.bad: give one of service, url and command"),
         ("recipes: [r]", server("service: a\n      command: b"), "line 7: servers.bad.command"),

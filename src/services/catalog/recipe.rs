@@ -130,6 +130,14 @@ impl Recipe {
                 return Err(document.fault(&[&parent[..], field.as_slice()].concat(), fix));
             }
         }
+        let is_empty =
+            recipe.mcp.servers.is_empty() && recipe.services.is_empty() && recipe.persist.is_empty();
+        if is_empty && notices.is_empty() {
+            notices.push(format!(
+                "{}: it does nothing; give it mcp.servers, services or persist",
+                document.origin
+            ));
+        }
         recipe.persist.retain(|entry| entry.scope != PersistScope::Global);
         for entry in &recipe.persist {
             if let Some(fix) = entry.fault() {
@@ -141,6 +149,12 @@ impl Recipe {
 }
 
 impl Server {
+    /// What the model calls one of its tools.
+    pub fn tool_name(&self, tool: &str) -> String {
+        let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
+        format!("mcp_{}_{tool}", self.name).chars().map(plain).collect()
+    }
+
     fn fault(&self) -> Option<(Option<&'static str>, &'static str)> {
         let is_remote = self.service.is_some() || self.url.is_some();
         let checks = [

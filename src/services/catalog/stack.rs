@@ -1,5 +1,7 @@
 //! `stack.yaml`, resolved with its parents and its recipes.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use serde::Deserialize;
 
@@ -57,20 +59,25 @@ impl Stack {
                     let recipe = catalog
                         .document("recipe", name)
                         .map_err(|error| document.fault(&["recipes", name], error))?;
-                    stack.add_recipe(name, &recipe)?;
+                    stack.add_recipe(catalog, name, &recipe)?;
                 }
             }
         }
-        stack.add_services(lineage.iter().flat_map(|(_, manifest)| &manifest.services));
+        for (document, manifest) in &lineage {
+            manifest
+                .services
+                .iter()
+                .for_each(|name| stack.add_service(catalog, name, document, &["services", name]));
+        }
+        if let Some((document, _)) = lineage.last().filter(|_| seen.is_empty() && stack.services.is_empty()) {
+            stack.notices.push(format!("{}: it does nothing; give it recipes or services", document.origin));
+        }
         Ok(stack)
     }
 
-    fn add_recipe(&mut self, name: &str, document: &Document) -> Result<()> {
+    fn add_recipe(&mut self, catalog: &Catalog, name: &str, document: &Document) -> Result<()> {
         let (recipe, notices) = Recipe::read(document)?;
         self.notices.extend(notices);
-        self.add_services(
-            recipe.mcp.servers.iter().filter_map(|server| server.service.as_ref()).chain(&recipe.services),
-        );
         for server in recipe.mcp.servers {
             if self.servers.iter().any(|known| known.name == server.name) {
                 return Err(document.fault(
@@ -78,18 +85,43 @@ impl Stack {
                     "the stack has a server of this name already; rename one",
                 ));
             }
+            if let Some(name) = &server.service {
+                self.add_service(catalog, name, document, &["servers", &server.name, "service"]);
+            }
             self.servers.push(server);
+            self.check_tool_names(document)?;
         }
+        recipe
+            .services
+            .iter()
+            .for_each(|name| self.add_service(catalog, name, document, &["services", name]));
         self.persist.extend(recipe.persist.into_iter().map(|entry| (name.into(), entry)));
         Ok(())
     }
 
-    fn add_services<'a>(&mut self, names: impl Iterator<Item = &'a String>) {
-        for name in names {
-            if !self.services.contains(name) {
-                self.services.push(name.clone());
+    /// A missing one is only a notice: the rest can work, and without a runtime it may need no manifest.
+    fn add_service(&mut self, catalog: &Catalog, name: &str, document: &Document, path: &[&str]) {
+        if self.services.iter().all(|known| known != name) {
+            self.services.push(name.into());
+            let missing = catalog.document("service", name).err();
+            self.notices.extend(missing.map(|error| document.fault(path, error).to_string()));
+        }
+    }
+
+    fn check_tool_names(&self, document: &Document) -> Result<()> {
+        let mut taken = HashMap::new();
+        for server in &self.servers {
+            for tool in &server.tools {
+                let name = server.tool_name(tool);
+                if let Some(other) = taken.insert(name.clone(), tool) {
+                    return Err(document.fault(
+                        &["servers", &server.name, "tools"],
+                        format!("{other} and {tool} would both be {name}; list only one, or rename a server"),
+                    ));
+                }
             }
         }
+        Ok(())
     }
 }
 
