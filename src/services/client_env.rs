@@ -21,7 +21,7 @@ impl Services {
     pub async fn client_env(&self, names: &[String], client: Client) -> Result<BTreeMap<String, String>> {
         let mut variables = BTreeMap::new();
         for name in names {
-            let instance = self.instance(name).await?;
+            let instance = self.instance(name, None).await?;
             if client == Client::Container
                 && self.settings.svc.network.is_none()
                 && instance.service.published_port().is_some()

@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::catalog::{Publish, Scope, Service};
 use super::placement::Placement;
 use super::project::Project;
 use super::runtime::{
-    CONFIG_LABEL, Container, Image, PROJECT_LABEL, QUERY, SERVICE_LABEL, STACK_LABEL, VOLUME_LABEL,
+    CONFIG_LABEL, Container, Image, PROJECT_LABEL, QUERY, SERVICE_LABEL, STACK_LABEL, STATE_LABEL,
 };
 use super::{Services, fingerprint, ports};
 use crate::config::{RuntimeKind, Secret};
@@ -46,9 +46,24 @@ impl Services {
         Ok((service, project))
     }
 
-    pub(super) async fn instance(&self, name: &str) -> Result<Instance> {
-        let (service, project) = self.scoped(name).await?;
-        self.survey(service, project, &self.runtime.containers(Some(name)).await?)
+    /// A running service outlasts a mistake in its manifest, and keeps its scope.
+    pub(super) async fn scoped_or(
+        &self,
+        name: &str,
+        last_good: Option<&Instance>,
+    ) -> Result<(Service, Option<Project>)> {
+        let read = self.scoped(name).await;
+        match last_good {
+            Some(last) if !read.as_ref().is_ok_and(|(service, _)| service.scope == last.service.scope) => {
+                Ok((last.service.clone(), last.project.clone()))
+            }
+            _ => read,
+        }
+    }
+
+    pub(super) async fn instance(&self, name: &str, last_good: Option<&Instance>) -> Result<Instance> {
+        let (service, project) = self.scoped_or(name, last_good).await?;
+        self.survey(service, project, &self.runtime.containers(Some(name)).await?, last_good)
     }
 
     /// Gathers what is known of an instance, and changes nothing.
@@ -57,6 +72,7 @@ impl Services {
         service: Service,
         project: Option<Project>,
         containers: &[Container],
+        last_good: Option<&Instance>,
     ) -> Result<Instance> {
         let key = project.as_ref().map(|project| project.key.as_str());
         let id = id_of(&service.name, key);
@@ -66,6 +82,7 @@ impl Services {
                 container.label(SERVICE_LABEL) == Some(&service.name) && container.label(PROJECT_LABEL) == key
             })
             .cloned();
+        container.iter().try_for_each(|container| self.check_state_dir(container))?;
         let started_with =
             container.as_ref().and_then(|container| container.label(STACK_LABEL)).map(String::from);
         let stack = self.settings.stack.clone().or(started_with);
@@ -78,7 +95,11 @@ impl Services {
                         service.name
                     )
                 })?;
-                Some(Placement::of(&self.catalog.stack(stack)?, &data.persist, project, &self.state)?)
+                let read = self
+                    .catalog
+                    .stack(stack)
+                    .and_then(|stack| Placement::of(&stack, &data.persist, project, &self.state));
+                Some(read.or_else(|error| last_good.and_then(|last| last.placement.clone()).ok_or(error))?)
             }
             _ => None,
         };
@@ -86,6 +107,19 @@ impl Services {
             if service.publish == Some(Publish::Stable) { ports::recorded(&self.state, &id)? } else { None };
         let password = self.password(&id)?.filter(|_| service.has_password());
         Ok(Instance { service, project, container, placement, stable_port, password, stack })
+    }
+
+    /// Its password, locks and records are in the folder that it was started with, and in no other.
+    pub(super) fn check_state_dir(&self, container: &Container) -> Result<()> {
+        let ours = self.state.identity();
+        if let Some(theirs) = container.label(STATE_LABEL).filter(|theirs| *theirs != ours) {
+            bail!(
+                "its container was started with svc.state_dir {theirs}, not {ours}; use that folder, or if it is gone, run `{} rm --force {:.12}`",
+                self.runtime.kind.program(),
+                container.id
+            );
+        }
+        Ok(())
     }
 
     pub(super) fn password(&self, id: &str) -> Result<Option<Secret>> {
@@ -129,7 +163,7 @@ impl Services {
             (CONFIG_LABEL, Some(config_hash(instance, &options))),
             (PROJECT_LABEL, instance.project.as_ref().map(|project| project.key.clone())),
             (STACK_LABEL, instance.stack.clone()),
-            (VOLUME_LABEL, instance.project.is_none().then(|| instance.service.volume())),
+            (STATE_LABEL, Some(self.state.identity())),
         ];
         let labels =
             labels.into_iter().filter_map(|(name, value)| Some(format!("--label={name}={}", value?)));
@@ -142,6 +176,10 @@ impl Services {
         let mut options: Vec<String> =
             ["--restart=always", "--log-driver=json-file", "--log-opt=max-size=10m"].map(Into::into).into();
         options.push(format!("--name=appliance-svc-{}", instance.id()));
+        // Podman would pass on our proxy variables, with any credentials in them.
+        if self.runtime.kind == RuntimeKind::Podman {
+            options.push("--http-proxy=false".into());
+        }
         if let Some(port) = service.published_port() {
             options.push(format!(
                 "--publish=127.0.0.1:{}:{port}",

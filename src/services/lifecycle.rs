@@ -1,4 +1,4 @@
-//! Bringing a service up and down. Each runs under the instance's lock, so two at once take turns.
+//! Bringing a service up, and reaching into it. Each change runs under the instance's lock, so two at once take turns.
 
 use std::fs::File;
 use std::os::unix::fs::FileTypeExt;
@@ -10,9 +10,9 @@ use serde::Serialize;
 
 use super::catalog::Publish;
 use super::instance::{Instance, PASSWORD_VARIABLE, down_file, id_of, password_file};
-use super::placement::Placement;
 use super::project::Project;
-use super::runtime::{CHANGE, Container, PROJECT_LABEL, VOLUME_LABEL};
+use super::runtime::{CHANGE, Container};
+use super::teardown::{in_other_scope, in_scope};
 use super::{Services, holders, ports};
 use crate::text;
 
@@ -25,10 +25,15 @@ pub struct Up<'a> {
     pub recreate: bool,
     /// Give up its stable port for another.
     pub new_port: bool,
-    /// For the supervisor: leave it if the operator took it down, and replace it if it is unhealthy.
+    /// For the supervisor: leave it if the operator took it down, and replace it only if it is unhealthy.
+    /// Source files may be half edited, so an image is built only if there is none.
     pub supervised: bool,
     /// The id of a container that has been seen to fail, and so gets no more time.
     pub condemned: Option<&'a str>,
+    /// It failed in a way that a probe does not show.
+    pub is_mute: bool,
+    /// What to go by if the catalog cannot be read.
+    pub last_good: Option<&'a Instance>,
 }
 
 #[derive(Serialize)]
@@ -46,9 +51,11 @@ impl Services {
     }
 
     async fn bring_up(&self, name: &str, how: Up<'_>) -> Result<Change> {
-        let (service, project) = self.scoped(name).await?;
-        let id = id_of(name, project.as_ref().map(|project| project.key.as_str()));
+        let (service, project) = self.scoped_or(name, how.last_good).await?;
+        let key = project.as_ref().map(|project| project.key.clone());
+        let id = id_of(name, key.as_deref());
         let _lock = self.lock(&id).await?;
+        project.iter().try_for_each(Project::keep_key)?;
         let change = |result, reason: Option<&str>, address| {
             Ok(Change { name: name.into(), result, reason: reason.map(Into::into), address })
         };
@@ -60,15 +67,22 @@ impl Services {
         }
         let (containers, image) =
             tokio::try_join!(self.runtime.containers(Some(name)), self.runtime.image(&service.image))?;
-        let mut instance = self.survey(service, project, &containers)?;
+        let mut instance = self.survey(service, project, &containers, how.last_good)?;
+        if instance.container.is_none() && in_other_scope(&containers, key.as_deref()).await.is_some() {
+            bail!(
+                "it has a container of the other scope, whose data would not follow; change scope back, or run `appliance svc down {name}` to leave that data behind"
+            );
+        }
 
-        let mut reason = self.drift(&instance, image.as_ref()).await?;
-        if instance.container.is_some() && reason.is_none() {
+        let mut reason = if how.supervised { None } else { self.drift(&instance, image.as_ref()).await? };
+        if let (Some(container), None) = (&instance.container, reason) {
             reason = match instance.running() {
+                None if container.status == "created" => Some("it had failed to start"),
                 None => Some("it had stopped"),
                 Some(_) if how.recreate || how.new_port => Some("as asked"),
                 Some(container)
-                    if how.condemned == Some(&container.id) && self.probe(&instance).await.is_err() =>
+                    if how.condemned == Some(&container.id)
+                        && (how.is_mute || self.probe(&instance).await.is_err()) =>
                 {
                     Some("it was unhealthy")
                 }
@@ -88,7 +102,7 @@ impl Services {
         // Whatever can refuse does so here, while the old container is still serving.
         self.make_ready(&mut instance, how.new_port).await?;
         let image = match image {
-            Some(image) if !self.is_outdated(&instance.service, &image)? => image,
+            Some(image) if how.supervised || !self.is_outdated(&instance.service, &image)? => image,
             _ => self.obtain(&instance.service).await?,
         };
         self.scan(&instance.service, &image).await?;
@@ -115,12 +129,14 @@ impl Services {
             );
         }
         if let (Some(placement), Some(project)) = (&instance.placement, &instance.project) {
-            placement.claim(&self.state, &id, project)?;
+            placement.claim(&self.state, &id, project).await?;
             if let Some(program) = &instance.service.exclusive_lock
                 && let Some(pid) = holders::find(program, &placement.folder, instance.running())?
             {
                 bail!("{program} (process {pid}) is using {}; stop it first", placement.folder.display());
             }
+        } else {
+            self.claim_volume(name, &instance.service.volume()).await?;
         }
         match instance.stable_port.filter(|_| !new_port) {
             Some(port)
@@ -166,46 +182,9 @@ impl Services {
         self.await_health(instance).await
     }
 
-    /// Removes the container, and marks the service so that no supervisor brings it back.
-    pub async fn down(&self, name: &str, purge: bool) -> Result<Change> {
-        let (key, volume) = self.whereabouts(name).await?;
-        let id = id_of(name, key.as_deref());
-        let _lock = self.lock(&id).await?;
-        self.state.write(&down_file(&id), "")?;
-        let container = self.container_of(name, key.as_deref()).await?;
-        if let Some(container) = &container {
-            self.remove(container).await?;
-        }
-        let mut change = Change {
-            name: name.into(),
-            result: if container.is_some() { "taken_down" } else { "already_down" },
-            reason: None,
-            address: None,
-        };
-        if purge {
-            // The volume that it was using, which the manifest may no longer name.
-            let volume =
-                container.as_ref().and_then(|container| container.label(VOLUME_LABEL)).or(volume.as_deref());
-            if !self.runtime.inspect("volume", volume.as_slice()).await?.is_empty() {
-                self.runtime.run(&["volume", "rm", volume.unwrap_or_default()], CHANGE).await?;
-            }
-            let kept = Placement::purge(&self.state, &id)?;
-            ports::release(&self.state, &id).await?;
-            change.result = "purged";
-            match kept {
-                // The password stays with the data that it opens.
-                Some(folder) => {
-                    change.reason = Some(format!("{} was left, since git tracks it", folder.display()))
-                }
-                None => self.state.remove(&password_file(&id))?,
-            }
-        }
-        Ok(change)
-    }
-
     /// Passes the container's log through to our own output.
     pub async fn logs(&self, name: &str, follow: bool, lines: u32) -> Result<ExitStatus> {
-        let (key, _) = self.whereabouts(name).await?;
+        let key = self.project_key(name).await?;
         let container = self.container_of(name, key.as_deref()).await?.with_context(|| not_up(name))?;
         let mut logs = self.runtime.command(&["logs", "--tail", &lines.to_string()]);
         Ok(logs.args(follow.then_some("--follow")).arg(container.id).status().await?)
@@ -222,39 +201,11 @@ impl Services {
         Ok(self.runtime.shell(&container.id, "-lc", &script).status().await?)
     }
 
-    /// The project key and volume of a service. One whose manifest is gone or broken is known by its container.
-    async fn whereabouts(&self, name: &str) -> Result<(Option<String>, Option<String>)> {
-        let unreadable = match self.scoped(name).await {
-            Ok((_, Some(project))) => return Ok((Some(project.key), None)),
-            Ok((service, None)) => return Ok((None, Some(service.volume()))),
-            Err(error) => error,
-        };
-        for key in [None, Project::here().await.ok().map(|project| project.key)] {
-            if self.container_of(name, key.as_deref()).await?.is_some() {
-                return Ok((key, None));
-            }
-        }
-        Err(unreadable)
-    }
-
     async fn container_of(&self, name: &str, project_key: Option<&str>) -> Result<Option<Container>> {
-        Ok(self
-            .runtime
-            .containers(Some(name))
-            .await?
-            .into_iter()
-            .find(|container| container.label(PROJECT_LABEL) == project_key))
+        Ok(in_scope(&self.runtime.containers(Some(name)).await?, project_key).cloned())
     }
 
-    /// Stopping first gives it time to save: Docker's `rm --force` kills at once.
-    async fn remove(&self, container: &Container) -> Result<()> {
-        if container.is_running() {
-            self.runtime.run(&["stop", &container.id], CHANGE).await?;
-        }
-        self.runtime.run(&["rm", "--force", &container.id], CHANGE).await.map(drop)
-    }
-
-    async fn lock(&self, id: &str) -> Result<File> {
+    pub(super) async fn lock(&self, id: &str) -> Result<File> {
         self.state.lock(id, || self.say(&format!("waiting for another command to finish with {id}"))).await
     }
 }

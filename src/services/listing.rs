@@ -69,7 +69,7 @@ impl Services {
         let details = async {
             let service = self.catalog.service(name)?;
             if container.is_some() {
-                let instance = self.survey(service, project.cloned(), containers)?;
+                let instance = self.survey(service, project.cloned(), containers, None)?;
                 let (image, probed) =
                     tokio::join!(self.runtime.image(&instance.service.image), self.probe(&instance));
                 (row.address, row.healthy) = (instance.address(), instance.running().map(|_| probed.is_ok()));

@@ -15,6 +15,8 @@ mod runtime;
 pub mod scaffold;
 pub mod sidecars;
 mod state;
+mod teardown;
+mod volume;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,9 +1,11 @@
 //! The folder that holds a project-scoped service's data.
 
-use std::fs::{self, DirBuilder};
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File};
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
@@ -12,14 +14,29 @@ use super::catalog::{Location, PersistScope, Stack, Vcs};
 use super::project::{self, Project};
 use super::state::State;
 
+const CLAIMS: &str = "placements";
+
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Placement {
     pub folder: PathBuf,
     /// The project's root, if the folder is in it.
     pub repository: Option<PathBuf>,
-    /// Its files belong to the repository, so a purge leaves them.
-    pub is_tracked: bool,
+    /// The recipe says that its files belong to the repository.
+    is_tracked: bool,
 }
+
+/// An instance's use of a folder, from `up` until a purge.
+#[derive(Deserialize, Serialize)]
+struct Claim {
+    placement: Placement,
+    project_key: String,
+    /// It was made for a service, and so held nothing before.
+    is_ours: bool,
+    birth: Option<Birth>,
+}
+
+/// A folder's inode and when it was made: the same after a move, and not for another folder put in its place.
+type Birth = (u64, SystemTime);
 
 impl Placement {
     /// Where the first persist entry called `name` puts it.
@@ -46,21 +63,13 @@ impl Placement {
         })
     }
 
-    pub fn last_used(state: &State, instance: &str) -> Result<Option<Self>> {
-        let name = record(instance);
-        state
-            .read(&name)?
-            .map(|content| {
-                serde_json::from_str(&content)
-                    .with_context(|| format!("read {}", state.path(&name).display()))
-            })
-            .transpose()
-    }
-
     /// Makes the folder and records it, unless the instance's data is elsewhere or it is not ours to use.
-    pub fn claim(&self, state: &State, instance: &str, project: &Project) -> Result<()> {
+    pub async fn claim(&self, state: &State, instance: &str, project: &Project) -> Result<()> {
+        let (_lock, claims) = claims(state).await?;
         let folder = self.folder.display();
-        if let Some(last) = Self::last_used(state, instance)?
+        if let Some(last) = claims
+            .get(instance)
+            .map(|claim| &claim.placement)
             .filter(|last| last.folder != self.folder && has_files(&last.folder))
         {
             bail!(
@@ -68,6 +77,19 @@ impl Placement {
                 last.folder.display()
             );
         }
+        let birth = birth_of(&self.folder);
+        let mut sharers = claims.iter().filter(|(_, claim)| {
+            claim.placement.folder == self.folder || (birth.is_some() && claim.birth == birth)
+        });
+        if let Some((other, _)) = sharers.clone().find(|(_, claim)| claim.project_key != project.key) {
+            bail!(
+                "{folder} holds the data of {other}, which is of another project; to take it over, remove the container appliance-svc-{other} and delete {}",
+                state.path(&record(other)).display()
+            );
+        }
+        let is_ours = self.repository.is_none()
+            || !self.folder.exists()
+            || sharers.any(|(_, claim)| claim.is_ours && claim.birth == birth);
         if self.folder.to_str().is_none_or(|path| path.contains(':')) {
             bail!("the container runtime cannot mount {folder}; move the project to a path without a colon");
         }
@@ -89,22 +111,66 @@ impl Placement {
         {
             ignore(git_folder, inside).context("add the data folder to git's info/exclude")?;
         }
-        state.write(&record(instance), &serde_json::to_string(self)?)
+        let claim = Claim {
+            placement: self.clone(),
+            project_key: project.key.clone(),
+            is_ours,
+            birth: birth_of(&self.folder),
+        };
+        state.write(&record(instance), &serde_json::to_string(&claim)?)
     }
 
-    /// Destroys the instance's data. Returns a folder that was left because git tracks it.
-    pub fn purge(state: &State, instance: &str) -> Result<Option<PathBuf>> {
-        let Some(last) = Self::last_used(state, instance)? else { return Ok(None) };
-        if !last.is_tracked && last.folder.exists() {
-            fs::remove_dir_all(&last.folder).with_context(|| format!("remove {}", last.folder.display()))?;
-        }
+    /// Destroys the instance's data. If the folder is not its alone, it is left, and this says why.
+    pub async fn purge(state: &State, instance: &str, project: &Project) -> Result<Option<String>> {
+        let (_lock, mut claims) = claims(state).await?;
+        let Some(Claim { placement, is_ours, birth, .. }) = claims.remove(instance) else { return Ok(None) };
+        // The repository may have been moved since.
+        let inside = placement.repository.as_ref().and_then(|root| placement.folder.strip_prefix(root).ok());
+        let folder = &match inside {
+            Some(inside) if !placement.folder.exists() => project.root.join(inside),
+            _ => placement.folder.clone(),
+        };
+        let is_ours = is_ours && (inside.is_none() || birth == birth_of(folder));
+        let overlaps = |other: &Path| other.starts_with(folder) || folder.starts_with(other);
+        let objection = if !folder.exists() {
+            None
+        } else if placement.is_tracked || project::is_tracked(folder).await? {
+            Some("git tracks it".into())
+        } else if let Some((other, _)) = claims
+            .iter()
+            .find(|(_, claim)| overlaps(&claim.placement.folder) || (birth.is_some() && claim.birth == birth))
+        {
+            Some(format!("{other} uses it too"))
+        } else if !is_ours {
+            Some("it was not made for this service".into())
+        } else {
+            fs::remove_dir_all(folder).with_context(|| format!("remove {}", folder.display()))?;
+            None
+        };
         state.remove(&record(instance))?;
-        Ok(last.is_tracked.then_some(last.folder))
+        Ok(objection.map(|objection| format!("{} was left, since {objection}", folder.display())))
     }
 }
 
+/// Every instance's claim, and a lock under which they stay so.
+async fn claims(state: &State) -> Result<(File, BTreeMap<String, Claim>)> {
+    let lock = state.lock("placements.all", || {}).await?;
+    let parse = |(instance, content): (String, String)| {
+        let claim = serde_json::from_str(&content).with_context(|| {
+            format!("{} is damaged; repair or delete it", state.path(&record(&instance)).display())
+        })?;
+        Ok((instance, claim))
+    };
+    Ok((lock, state.read_all(CLAIMS)?.into_iter().map(parse).collect::<Result<_>>()?))
+}
+
 fn record(instance: &str) -> String {
-    format!("placements/{instance}")
+    format!("{CLAIMS}/{instance}")
+}
+
+fn birth_of(folder: &Path) -> Option<Birth> {
+    let found = folder.metadata().ok()?;
+    Some((found.ino(), found.created().ok()?))
 }
 
 fn has_files(folder: &Path) -> bool {

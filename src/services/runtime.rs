@@ -20,7 +20,7 @@ pub const SERVICE_LABEL: &str = "harnessed-service";
 pub const PROJECT_LABEL: &str = "appliance.project";
 pub const STACK_LABEL: &str = "appliance.stack";
 pub const CONFIG_LABEL: &str = "appliance.config";
-pub const VOLUME_LABEL: &str = "appliance.volume";
+pub const STATE_LABEL: &str = "appliance.state";
 
 #[derive(Clone)]
 pub struct Runtime {

@@ -18,6 +18,11 @@ impl State {
         Self { folder: std::path::absolute(folder).unwrap_or_else(|_| folder.into()) }
     }
 
+    /// The folder, spelled the same way however it was reached.
+    pub fn identity(&self) -> String {
+        self.folder.canonicalize().as_ref().unwrap_or(&self.folder).display().to_string()
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.join(name)
     }
@@ -44,6 +49,19 @@ impl State {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             read => read.map(Some).with_context(|| format!("read {}", self.path(name).display())),
         }
+    }
+
+    /// The name and content of each file in `folder`. The caller's lock must keep writers out.
+    pub fn read_all(&self, folder: &str) -> Result<Vec<(String, String)>> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(self.prepare(&format!("{folder}/any"))?.with_file_name(""))? {
+            let name = entry?.file_name().to_string_lossy().into_owned();
+            // A crash can leave a temporary file, whose name starts with a dot.
+            if !name.starts_with('.') {
+                files.extend(self.read(&format!("{folder}/{name}"))?.map(|content| (name, content)));
+            }
+        }
+        Ok(files)
     }
 
     /// Replaces a file in one step, durably, with mode 0600.

@@ -12,7 +12,8 @@ use crate::support::*;
 
 on_both_engines!(
     members_get_only_the_listed_tools_and_are_told_apart,
-    a_tool_that_hangs_or_floods_costs_one_error
+    a_tool_that_hangs_or_floods_costs_one_error,
+    a_schema_that_the_provider_refuses_costs_only_outside_tools
 );
 
 const LONG_NAME: &str = "a_tool_whose_name_goes_on_and_on_for_longer_than_any_provider_allows";
@@ -21,13 +22,14 @@ const LONG_NAME: &str = "a_tool_whose_name_goes_on_and_on_for_longer_than_any_pr
 #[derive(Clone, Default)]
 struct Remote {
     calls: Arc<Mutex<Vec<Value>>>,
-    is_down: Arc<Mutex<bool>>,
+    outage: Arc<Mutex<Option<StatusCode>>>,
 }
 
 async fn answer(State(remote): State<Remote>, headers: HeaderMap, Json(request): Json<Value>) -> Response {
-    if *remote.is_down.lock().unwrap()
-        || headers.get("authorization").is_none_or(|key| key != "Bearer CANARY-remote")
-    {
+    if let Some(status) = *remote.outage.lock().unwrap() {
+        return status.into_response();
+    }
+    if headers.get("authorization").is_none_or(|key| key != "Bearer CANARY-remote") {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     }
     let text = |text: String| json!({ "content": [{ "type": "text", "text": text }] });
@@ -42,10 +44,9 @@ async fn answer(State(remote): State<Remote>, headers: HeaderMap, Json(request):
             } else {
                 &["Who.Am-I", "hang"]
             };
-            let tools: Vec<Value> = page
-                .iter()
-                .map(|name| json!({ "name": name, "inputSchema": { "type": "object" } }))
-                .collect();
+            let schema = json!({ "properties": { "tags": { "anyOf": [{ "type": ["array", "null"] }] } } });
+            let tools: Vec<Value> =
+                page.iter().map(|name| json!({ "name": name, "inputSchema": schema })).collect();
             json!({ "tools": tools, "nextCursor": (page.len() == 2).then_some("2") })
         }
         "tools/call" => {
@@ -118,6 +119,20 @@ async fn a_tool_that_hangs_or_floods_costs_one_error(engine: Engine) {
     assert!(world.tool(ANA, "mcp_far_who_am_i", json!({})).await["result"].is_string());
 }
 
+async fn a_schema_that_the_provider_refuses_costs_only_outside_tools(engine: Engine) {
+    let (world, _remote) = with_remote(engine, KEYED, &[]).await;
+    world.model.script(|request| {
+        let refusal =
+            json!({ "error": { "message": "Invalid schema", "code": "invalid_function_parameters" } });
+        request.body["tools"].to_string().contains("mcp_far_").then_some(Reply::Error(400, refusal))
+    });
+    assert_eq!(world.ask(ANA, "hi").await.text, "Heard: hi");
+    world.app.logged("without outside tools").await;
+    let [refused, answered] = &world.model.chats()[..] else { panic!("it should ask twice") };
+    assert_has!(refused.body["tools"].to_string(), r#""items":{}"#);
+    assert_has!(answered.tools().concat(), "search_users");
+}
+
 #[tokio::test]
 async fn a_call_cut_off_by_a_crash_is_not_made_again() {
     let (mut world, remote) = with_remote(Engine::BuiltIn, KEYED, &[]).await;
@@ -131,11 +146,13 @@ async fn a_call_cut_off_by_a_crash_is_not_made_again() {
 #[tokio::test]
 async fn a_dead_servers_tools_are_withdrawn_and_come_back() {
     let (world, remote) = with_remote(Engine::BuiltIn, KEYED, &[]).await;
-    *remote.is_down.lock().unwrap() = true;
+    *remote.outage.lock().unwrap() = Some(StatusCode::SERVICE_UNAVAILABLE);
     world.until_part_is("tools:far", "down").await;
+    *remote.outage.lock().unwrap() = Some(StatusCode::BAD_GATEWAY);
     assert_eq!(world.ask(ANA, "hi").await.text, "Heard: hi");
     assert_eq!((world.model.last_chat().tools().len(), world.health().await.0), (10, 200));
-    *remote.is_down.lock().unwrap() = false;
+    world.app.logged("HTTP 502").await;
+    *remote.outage.lock().unwrap() = None;
     world.until_part_is("tools:far", "ok").await;
     assert!(world.tool(ANA, "mcp_far_who_am_i", json!({})).await["result"].is_string());
 }

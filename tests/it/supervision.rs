@@ -5,6 +5,9 @@ use serde_json::json;
 use crate::support::podman::{self, change, container};
 use crate::support::*;
 
+/// A tool that breaks the MCP server behind it, but not `/health`.
+const BREAKS_MCP: &str = "@tool()\ndef add_note(member: str):\n    import server\n    server.answer = None";
+
 /// Not yet running. Worlds with the same `state` folder are on one machine.
 async fn with_stack(engine: Engine, stack: &str, state: &tempfile::TempDir) -> World {
     let settings = [
@@ -121,5 +124,66 @@ async fn a_sidecar_that_cannot_start_is_retried_and_never_stops_the_bot() {
     );
 
     podman::write_service(&world.app, "flaky", "port: 8080", podman::WEB_SERVER);
+    change(&world.app, &["up", "flaky"]).await;
     world.until_part_is("service:flaky", "ok").await;
+}
+
+/// A running world with a scaffolded service, whose `tools.py` ends with `more`.
+async fn with_scaffold(name: &str, more: &str, state: &tempfile::TempDir) -> World {
+    let mut world = with_stack(Engine::BuiltIn, name, state).await;
+    assert!(world.app.run(&["svc", "new", name]).await.ok);
+    let tools = format!("catalog/services/{name}/tools.py");
+    world.app.write(&tools, std::fs::read_to_string(world.app.folder.path().join(&tools)).unwrap() + more);
+    world.restart().await;
+    world.until_part_is(&format!("tools:{name}"), "ok").await;
+    world
+}
+
+#[tokio::test]
+#[ignore = "needs Podman; .ci/run provides it"]
+async fn half_edited_files_are_never_deployed_and_cost_no_tools() {
+    let state = tempfile::tempdir().unwrap();
+    let mut world = with_scaffold("draft", "", &state).await;
+    let first = container("draft").await;
+    world.app.write("catalog/services/draft/tools.py", "def half(");
+    world.app.write("catalog/services/draft/Dockerfile", "NONSENSE");
+    world.restart().await;
+    world.until_part_is("tools:draft", "ok").await;
+
+    world.app.write("catalog/services/draft/service.yaml", "nmae: draft");
+    tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+    assert_lacks!(world.app.log(), "has failed");
+    assert_eq!(container("draft").await, first);
+
+    podman::run("podman", &["kill", &first]).await;
+    until_replaced("draft", &first).await;
+    world.app.logged("tools:draft works again").await;
+    assert_eq!(world.tool(ANA, "mcp_draft_read_notes", json!({})).await["result"], "no notes yet");
+    assert_eq!(world.app.log().matches("building").count(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs Podman; .ci/run provides it"]
+async fn a_dead_mcp_server_is_replaced_though_its_healthcheck_passes() {
+    let state = tempfile::tempdir().unwrap();
+    let world = with_scaffold("mute", BREAKS_MCP, &state).await;
+    world.tool(ANA, "mcp_mute_add_note", json!({})).await;
+    world.app.logged("its MCP server does not answer").await;
+    world.app.logged("tools:mute works again").await;
+    assert_eq!(world.tool(ANA, "mcp_mute_read_notes", json!({})).await["result"], "no notes yet");
+}
+
+#[tokio::test]
+#[ignore = "needs Podman; .ci/run provides it"]
+async fn a_healthy_container_that_cannot_be_replaced_is_still_watched_over() {
+    let state = tempfile::tempdir().unwrap();
+    let world = with_scaffold("stuck", BREAKS_MCP, &state).await;
+    let first = container("stuck").await;
+    let manifest = "catalog/services/stuck/service.yaml";
+    let written = std::fs::read_to_string(world.app.folder.path().join(manifest)).unwrap();
+    world.app.write(manifest, written + "volume: another");
+    world.tool(ANA, "mcp_stuck_add_note", json!({})).await;
+    world.app.logged("carrying on with the container that stuck has").await;
+    world.until_part_is("service:stuck", "ok").await;
+    assert_eq!(container("stuck").await, first);
 }

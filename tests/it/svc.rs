@@ -319,3 +319,139 @@ async fn an_outside_lock_holder_is_named_and_the_old_container_left_running() {
     assert_has!(change(&app, &["down", "locked", "--purge"]).await["reason"], "git tracks it");
     assert!(lock.exists());
 }
+
+async fn shell(app: &App, script: &str) {
+    podman::run("sh", &["-ec", &format!("cd {}; {script}", app.folder.path().display())]).await;
+}
+
+async fn purge(app: &App, name: &str) -> Value {
+    change(app, &["down", name, "--purge"]).await["reason"].clone()
+}
+
+#[tokio::test]
+#[ignore = "needs Podman; .ci/run provides it"]
+async fn a_purge_leaves_a_folder_that_is_not_the_services_alone() {
+    let manifest = format!("{IN_PROJECT}port: 8080");
+    let mut app = app_with("one", &manifest, WEB_SERVER);
+    podman::write_service(&app, "two", &manifest, WEB_SERVER);
+    persist(&mut app, "location: in_repo, vcs: ignored");
+    let store = app.folder.path().join("store");
+    shell(&app, "git init -q").await;
+
+    change(&app, &["up", "one", "two"]).await;
+    assert_has!(purge(&app, "one").await, "since two.", "uses it too");
+    assert!(store.exists());
+    assert_eq!((purge(&app, "two").await, store.exists()), (Value::Null, false));
+
+    change(&app, &["up", "one"]).await;
+    shell(&app, "echo Ana > store/members.csv; git add -f store").await;
+    assert_has!(purge(&app, "one").await, "git tracks it");
+    shell(&app, "git rm -rq --cached store").await;
+    change(&app, &["up", "one"]).await;
+    assert_has!(purge(&app, "one").await, "not made for this service");
+    assert!(store.join("members.csv").exists());
+}
+
+#[tokio::test]
+#[ignore = "needs Podman; .ci/run provides it"]
+async fn a_volume_is_never_swapped_nor_purged_from_under_others() {
+    let app = app_with("pg", "port: 8080", WEB_SERVER);
+    podman::run("podman", &["volume", "create", "pg-data"]).await;
+    assert_has!(purge(&app, "pg").await, "pg-data was left", "not made for this service");
+    change(&app, &["up", "pg"]).await;
+    for name in ["pg", "pg-twin"] {
+        podman::write_service(&app, name, "port: 8080\nvolume: pg-both", WEB_SERVER);
+    }
+    assert_has!(app.error(&["svc", "up", "pg"]).await, "its data is in the volume pg-data");
+    assert_has!(purge(&app, "pg").await, "pg-data was left");
+
+    change(&app, &["up", "pg", "pg-twin"]).await;
+    change(&app, &["down", "pg-twin"]).await;
+    assert_has!(purge(&app, "pg").await, "pg-twin uses it too");
+    assert_eq!(purge(&app, "pg-twin").await, Value::Null);
+    let volumes = podman::run("podman", &["volume", "ls"]).await;
+    assert_has!(volumes, "pg-data");
+    assert_lacks!(volumes, "pg-both");
+}
+
+#[tokio::test]
+#[ignore = "needs Podman; .ci/run provides it"]
+async fn a_project_keeps_its_data_through_git_init_and_a_move() {
+    let mut app = app_with("mover", &format!("{IN_PROJECT}port: 8080"), WEB_SERVER);
+    persist(&mut app, "location: host");
+    let catalog = app.folder.path().join("catalog");
+    app.set(&[("APPLIANCE_CATALOG_DIR", catalog.to_str().unwrap())]);
+    shell(&app, "mkdir here").await;
+    app.work_in("here");
+    change(&app, &["up", "mover"]).await;
+    for (script, folder) in [("git init -q here", "here"), ("mv here there", "there")] {
+        shell(&app, script).await;
+        app.work_in(folder);
+        assert_eq!(change(&app, &["up", "mover"]).await["result"], "unchanged");
+    }
+    purge(&app, "mover").await;
+
+    persist(&mut app, "location: in_repo, vcs: ignored");
+    change(&app, &["up", "mover"]).await;
+    shell(&app, "mv there yonder").await;
+    app.work_in("yonder");
+    assert_eq!(purge(&app, "mover").await, Value::Null);
+    assert!(!app.folder.path().join("yonder/store").exists());
+
+    change(&app, &["up", "mover"]).await;
+    shell(&app, "rm -rf yonder/.git; mv yonder there").await;
+    app.work_in("there");
+    assert_has!(
+        app.error(&["svc", "up", "mover"]).await,
+        "there/store holds the data of mover.",
+        "another project"
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs Podman; .ci/run provides it"]
+async fn a_changed_scope_or_state_dir_is_refused_and_the_old_container_can_be_taken_down() {
+    let mut app = app_with("shifty", "port: 8080", WEB_SERVER);
+    persist(&mut app, "location: host");
+    app.set(&[("http_proxy", "http://user:CANARY@127.0.0.1:9")]);
+    change(&app, &["up", "shifty"]).await;
+    assert_lacks!(exec("shifty", "env").await, "CANARY");
+    for action in ["up", "down", "env"] {
+        let refusal = app.error(&["svc", action, "shifty", "--set", "svc.state_dir=elsewhere"]).await;
+        assert_has!(refusal, "was started with svc.state_dir", "appliance-svc, not");
+    }
+
+    for scope in [IN_PROJECT, ""] {
+        podman::write_service(&app, "shifty", &format!("{scope}port: 8080"), WEB_SERVER);
+        assert_has!(app.error(&["svc", "up", "shifty"]).await, "a container of the other scope");
+        assert_eq!(change(&app, &["down", "shifty"]).await["result"], "taken_down");
+        assert_eq!(change(&app, &["up", "shifty"]).await["result"], "started");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Podman; .ci/run provides it"]
+async fn a_container_that_never_ran_is_not_said_to_have_stopped() {
+    let app = app_with("unborn", "port: 8080", "");
+    app.write("catalog/services/unborn/Dockerfile", "FROM python:3-alpine\nCMD [\"nothing\"]");
+    assert_has!(app.error(&["svc", "up", "unborn"]).await, "`podman run` failed");
+    assert_has!(app.error(&["svc", "up", "unborn"]).await, "it had failed to start");
+}
+
+#[tokio::test]
+#[ignore = "needs Podman; .ci/run provides it"]
+async fn a_scaffold_logs_whole_lines_and_explains_a_wrong_signature() {
+    let mut app = App::new();
+    podman::admit(&mut app);
+    assert!(app.run(&["svc", "new", "club"]).await.ok);
+    change(&app, &["up", "club"]).await;
+    assert_eq!(app.run(&["svc", "logs", "club"]).await.out, "serving add_note, read_notes on port 8080\n");
+    for (parameters, fix) in [
+        ("member: str, days: list[str]", "hours: annotate `days` as str"),
+        ("day: str", "hours: make `member: str` its first"),
+    ] {
+        let tools = format!("from server import tool\n@tool()\ndef hours({parameters}): pass");
+        app.write("catalog/services/club/tools.py", tools);
+        assert_has!(app.error(&["svc", "up", "club"]).await, fix);
+    }
+}

@@ -27,6 +27,8 @@ const SCHEMA_BYTES: usize = 8 << 10;
 const DESCRIPTION_CHARS: usize = 1000;
 /// A command such as `uvx` may first have to download its server.
 const CONNECT_TIME: Duration = Duration::from_secs(60);
+/// Failures in a row, after which a service's container is replaced.
+const STRIKES: u32 = 4;
 
 pub struct Link {
     server: Server,
@@ -42,6 +44,17 @@ pub struct Link {
 struct Offer {
     peer: Peer<RoleClient>,
     tools: Vec<Arc<OutsideTool>>,
+}
+
+/// What a link remembers from one connection to the next.
+#[derive(Default)]
+struct Memory {
+    /// What the log last said of the tools.
+    account: String,
+    /// What the log last said of why they are withdrawn.
+    complaint: String,
+    /// Since it last worked. Past `STRIKES`, a new container has not helped, so the fault may be the recipe's.
+    failures: u32,
 }
 
 impl Link {
@@ -102,14 +115,14 @@ impl Link {
     }
 
     pub async fn keep_connected(self: Arc<Self>) {
-        let mut told = String::new();
-        let Some(service) = &self.service else { return self.keep_trying(None, &mut told).await };
+        let mut memory = Memory::default();
+        let Some(service) = &self.service else { return self.keep_trying(None, &mut memory).await };
         let mut presence = service.presence.subscribe();
         loop {
             let now = presence.borrow_and_update().clone();
             if let Presence::Up(endpoint) = &now {
                 tokio::select! {
-                    () = self.keep_trying(Some(endpoint), &mut told) => {}
+                    () = self.keep_trying(Some(endpoint), &mut memory) => {}
                     _ = presence.changed() => {}
                 }
                 self.offer.send_replace(None);
@@ -121,30 +134,35 @@ impl Link {
         }
     }
 
-    async fn keep_trying(&self, endpoint: Option<&Endpoint>, told: &mut String) {
+    async fn keep_trying(&self, endpoint: Option<&Endpoint>, memory: &mut Memory) {
         let mut failures = 0;
         loop {
             let began = Instant::now();
-            let Err(error) = self.serve(endpoint, told).await;
+            let Err(error) = self.serve(endpoint, memory).await;
             self.offer.send_replace(None);
-            if self.report(State::Down) {
+            let complaint = connection::explain(&error);
+            if self.report(State::Down) || complaint != memory.complaint {
                 tracing::error!(
-                    "the tools of {} are withdrawn until it answers: {}",
-                    self.server.name,
-                    connection::explain(&error)
+                    "the tools of {} are withdrawn until it answers: {complaint}",
+                    self.server.name
                 );
             }
-            self.service.iter().for_each(|service| service.suspected.notify_one());
+            (memory.complaint, memory.failures) = (complaint, memory.failures + 1);
+            match self.service.as_ref().zip(endpoint) {
+                Some((service, endpoint)) if memory.failures == STRIKES => service.condemn(endpoint),
+                Some((service, _)) => service.suspected.notify_one(),
+                None => {}
+            }
             failures = if began.elapsed() > 2 * CONNECT_TIME { 1 } else { failures + 1 };
             sleep(jobs::backoff(failures)).await;
         }
     }
 
-    /// Connects, and keeps the offer current until that fails. `told` is what the log last said of the tools.
+    /// Connects, and keeps the offer current until that fails.
     async fn serve(
         &self,
         endpoint: Option<&Endpoint>,
-        told: &mut String,
+        memory: &mut Memory,
     ) -> Result<std::convert::Infallible> {
         let connection = timeout(CONNECT_TIME, connection::open(&self.server, endpoint))
             .await
@@ -156,9 +174,10 @@ impl Link {
             let (tools, account) = self.choose(listed);
             self.offer.send_replace(Some(Offer { peer: connection.peer().clone(), tools }));
             self.report(State::Ok);
-            if account != *told {
+            memory.failures = 0;
+            if account != memory.account {
                 tracing::info!("{account}");
-                *told = account;
+                memory.account = account;
             }
             let _ = timeout(
                 Duration::from_secs(self.settings.svc.probe_seconds.get().into()),
@@ -202,8 +221,7 @@ impl Link {
     }
 
     fn outside(&self, tool: &Tool) -> OutsideTool {
-        let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '_' };
-        let mut name: String = format!("mcp_{}_{}", self.server.name, tool.name).chars().map(plain).collect();
+        let mut name = self.server.tool_name(&tool.name);
         if name.len() > self.name_limit {
             name = format!("{}_{}", &name[..self.name_limit - 5], &fingerprint([&name])[..4]);
         }
@@ -212,6 +230,7 @@ impl Link {
         parameters.remove("$schema");
         parameters.insert("type".into(), "object".into());
         parameters.entry("properties").or_insert_with(|| Map::new().into());
+        parameters.values_mut().for_each(add_items);
         let hint = |read: fn(&rmcp::model::ToolAnnotations) -> Option<bool>| {
             tool.annotations.as_ref().and_then(read).unwrap_or(false)
         };
@@ -232,6 +251,23 @@ impl Link {
 
     fn call_time(&self) -> Duration {
         Duration::from_secs(self.settings.svc.tool_seconds.get().into())
+    }
+}
+
+/// OpenAI refuses an array that does not say what it holds, though JSON Schema allows one.
+fn add_items(schema: &mut Value) {
+    match schema {
+        Value::Object(fields) => {
+            let is_array = |kind: &Value| {
+                kind == "array" || kind.as_array().is_some_and(|kinds| kinds.contains(&"array".into()))
+            };
+            if fields.get("type").is_some_and(is_array) {
+                fields.entry("items").or_insert_with(|| Map::new().into());
+            }
+            fields.values_mut().for_each(add_items);
+        }
+        Value::Array(choices) => choices.iter_mut().for_each(add_items),
+        _ => {}
     }
 }
 

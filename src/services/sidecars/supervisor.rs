@@ -1,10 +1,10 @@
 //! Keeps one service up, and says where it can be reached.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
@@ -46,6 +46,23 @@ pub struct Supervised {
     pub presence: watch::Sender<Presence>,
     /// Asks for a probe now, after a call has failed.
     pub suspected: Notify,
+    /// An endpoint that a link has given up on.
+    mute: Mutex<Option<Endpoint>>,
+}
+
+/// What the supervisor has seen of its service.
+#[derive(Default)]
+struct Seen {
+    /// As it was when last healthy. A newer container may just be starting.
+    last_good: Option<Instance>,
+    /// That container passes its probes, but its MCP server is dead.
+    is_mute: bool,
+}
+
+impl Seen {
+    fn container(&self) -> Option<&str> {
+        Some(&self.last_good.as_ref()?.container.as_ref()?.id)
+    }
 }
 
 impl Supervised {
@@ -57,35 +74,54 @@ impl Supervised {
             health,
             presence: watch::Sender::new(Presence::Starting),
             suspected: Notify::new(),
+            mute: Mutex::default(),
         }
+    }
+
+    /// Has the container behind `endpoint` replaced, whatever its probes say.
+    pub fn condemn(&self, endpoint: &Endpoint) {
+        *self.mute.lock().unwrap_or_else(PoisonError::into_inner) = Some(endpoint.clone());
+        self.suspected.notify_one();
     }
 
     pub async fn keep_up(self: Arc<Self>, services: Services) {
         let name = &self.name;
-        let (mut setbacks, mut last_error) = (0, String::new());
-        let mut watched = None;
+        let (mut setbacks, mut last_error, mut seen) = (0, String::new(), Seen::default());
         loop {
-            let began = Instant::now();
-            let error = match services
-                .up(name, Up { supervised: true, condemned: watched.take().as_deref(), ..Up::default() })
-                .await
-            {
+            let how = Up {
+                supervised: true,
+                condemned: seen.container(),
+                is_mute: seen.is_mute,
+                last_good: seen.last_good.as_ref(),
+                ..Up::default()
+            };
+            let outcome = services.up(name, how).await;
+            seen.is_mute = false;
+            let error = match outcome {
                 Ok(change) if change.result == "already_down" => {
                     if self.report(Presence::TakenDown) {
                         tracing::warn!("{name} was taken down, and stays so until `appliance svc up {name}`");
                     }
-                    setbacks = 0;
+                    (setbacks, seen) = (0, Seen::default());
                     self.rest().await;
                     continue;
                 }
-                Ok(_) => match self.watch_over(&services, &mut watched).await {
-                    Ok(()) => continue,
-                    Err(error) => error.context(format!("{name} has failed")),
-                },
-                Err(error) => error,
+                Err(error) if !self.is_well(&services, &seen).await => error,
+                outcome => {
+                    if let Err(error) = outcome {
+                        tracing::warn!("carrying on with the container that {name} has: {error:#}");
+                        sleep(Duration::from_secs(1)).await;
+                    }
+                    let began = Instant::now();
+                    let Err(error) = self.watch_over(&services, &mut seen).await else { continue };
+                    if began.elapsed() > STEADY {
+                        (setbacks, last_error) = (0, String::new());
+                    }
+                    error.context(format!("{name} has failed"))
+                }
             };
             self.report(Presence::Broken);
-            setbacks = if began.elapsed() > STEADY + 2 * services.health_time() { 0 } else { setbacks + 1 };
+            setbacks += 1;
             let wait = Duration::from_secs(2u64.saturating_pow(setbacks) / 2).min(LONGEST_BACKOFF);
             let error = format!("{error:#}").trim_end().to_owned();
             if error != last_error {
@@ -96,45 +132,54 @@ impl Supervised {
             }
             last_error = error;
             // The operator may mend it by hand meanwhile.
-            let _ = timeout(wait, self.until_mended(&services)).await;
+            let _ = timeout(wait, self.until_mended(&services, &seen)).await;
         }
     }
 
     /// Probes until the service fails, which is the error, or is taken down.
-    /// `watched` is the container last seen healthy; a newer one may just be starting.
-    async fn watch_over(&self, services: &Services, watched: &mut Option<String>) -> Result<()> {
+    async fn watch_over(&self, services: &Services, seen: &mut Seen) -> Result<()> {
         let mut strikes = 0;
         loop {
-            let instance = services.instance(&self.name).await?;
-            if services.state.read(&down_file(&instance.id()))?.is_some() {
-                return Ok(());
+            let error = match services.instance(&self.name, seen.last_good.as_ref()).await {
+                Ok(instance) if is_taken_down(services, &instance) => return Ok(()),
+                Ok(instance) => match services.probe(&instance).await {
+                    Ok(()) => {
+                        let endpoint = endpoint(&instance);
+                        let mute = self.mute.lock().unwrap_or_else(PoisonError::into_inner).take();
+                        *seen = Seen { last_good: Some(instance), is_mute: mute.as_ref() == Some(&endpoint) };
+                        if seen.is_mute {
+                            bail!("it passes its probes, but its MCP server does not answer");
+                        }
+                        strikes = 0;
+                        self.report(Presence::Up(endpoint));
+                        self.rest().await;
+                        continue;
+                    }
+                    Err(error) if instance.running().is_none() => return Err(error),
+                    Err(error) => error,
+                },
+                Err(error) => error,
+            };
+            strikes += 1;
+            if strikes == STRIKES {
+                return Err(error);
             }
-            match services.probe(&instance).await {
-                Ok(()) => {
-                    strikes = 0;
-                    *watched = instance.running().map(|container| container.id.clone());
-                    self.report(Presence::Up(endpoint(&instance)));
-                    self.rest().await;
-                }
-                Err(error) if instance.running().is_none() || strikes + 1 == STRIKES => return Err(error),
-                Err(_) => {
-                    strikes += 1;
-                    sleep(Duration::from_secs(1)).await;
-                }
-            }
+            sleep(Duration::from_secs(1)).await;
         }
     }
 
-    async fn until_mended(&self, services: &Services) {
-        loop {
+    async fn until_mended(&self, services: &Services, seen: &Seen) {
+        sleep(self.probe_time()).await;
+        while !self.is_well(services, seen).await {
             sleep(self.probe_time()).await;
-            if let Ok(instance) = services.instance(&self.name).await
-                && (services.probe(&instance).await.is_ok()
-                    || services.state.path(&down_file(&instance.id())).exists())
-            {
-                return;
-            }
         }
+    }
+
+    /// Whether it is healthy or was taken down, and so needs no repair.
+    async fn is_well(&self, services: &Services, seen: &Seen) -> bool {
+        let Ok(instance) = services.instance(&self.name, seen.last_good.as_ref()).await else { return false };
+        let is_mute = seen.is_mute && instance.running().map(|container| &*container.id) == seen.container();
+        is_taken_down(services, &instance) || (!is_mute && services.probe(&instance).await.is_ok())
     }
 
     /// Without a runtime, someone else runs the service: at `url`, or else under its own name on our network.
@@ -203,6 +248,10 @@ impl Presence {
             Self::TakenDown => State::Off,
         }
     }
+}
+
+fn is_taken_down(services: &Services, instance: &Instance) -> bool {
+    services.state.path(&down_file(&instance.id())).exists()
 }
 
 fn endpoint(instance: &Instance) -> Endpoint {
