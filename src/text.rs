@@ -89,3 +89,18 @@ pub fn json_objects(reply: &str) -> impl Iterator<Item = serde_json::Value> {
         .take(8)
         .filter_map(|(start, _)| serde_json::Deserializer::from_str(&reply[start..]).into_iter().next()?.ok())
 }
+
+/// JSON as its reader will see it: `key: value` lines, with no quoting to hide a word from a check.
+pub fn json_as_lines(value: &serde_json::Value) -> String {
+    use serde_json::Value;
+    match value {
+        Value::String(words) => words.clone(),
+        Value::Array(items) => items.iter().map(json_as_lines).collect::<Vec<_>>().join("\n"),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| format!("{key}: {}", json_as_lines(value)))
+            .collect::<Vec<_>>()
+            .join("\n"),
+        other => other.to_string(),
+    }
+}

@@ -148,8 +148,15 @@ fn show_card(tx: &Tx<'_>, member: MemberId, route: &Route) -> Result<()> {
 }
 
 fn block(tx: &Tx<'_>, member: MemberId, typed: &str, is_blocked: bool) -> Result<String> {
-    match directory::look_up(tx, typed)? {
-        Lookup::Found(person) if person.id != member && person.is_named_exactly(typed) => {
+    let found = match directory::look_up(tx, typed)? {
+        Lookup::Found(person) => Some(person),
+        Lookup::Ambiguous(people) => {
+            people.into_iter().find(|person| person.handle.eq_ignore_ascii_case(typed))
+        }
+        Lookup::Unknown => None,
+    };
+    match found {
+        Some(person) if person.id != member && person.is_named_exactly(typed) => {
             blocks::set(tx, member, person.id, is_blocked)?;
             if is_blocked {
                 inbox::drop_from(tx, person.id, member)?;

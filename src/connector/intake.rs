@@ -60,7 +60,7 @@ pub fn accept(tx: &Tx<'_>, settings: &Settings, inbound: Inbound) -> Result<()> 
     if let Input::Text { reply: Some((receipt, words)), .. } = &input
         && let Some(target) = replies::target(tx, &route, receipt)?
     {
-        return requests::enqueue(tx, member, route, Action::Reply { target, text: words.clone() });
+        return requests::enqueue(tx, member, route, Action::Reply { target, text: tokens::scrub(words) });
     }
 
     // About three quarters of the context, which leaves the rest for the prompt.

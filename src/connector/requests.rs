@@ -13,6 +13,7 @@ use crate::assets::say;
 use crate::community::MemberId;
 use crate::community::outbox::Route;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
+use crate::messaging::inbox;
 use crate::messaging::replies::Target;
 use crate::store::Tx;
 
@@ -40,6 +41,8 @@ pub fn enqueue(tx: &Tx<'_>, member: MemberId, route: Route, action: Action) -> R
     let key = member.to_string();
     let waiting = jobs::waiting_in(tx, KIND, &key)?
         + jobs::waiting_in(tx, route.channel.delivery_job(), &route.address)?;
+    // What others have sent them is not their backlog: it must not stop a /block.
+    let waiting = waiting.saturating_sub(inbox::undelivered(tx, member)?);
     let action = match waiting.cmp(&MOST_WAITING) {
         std::cmp::Ordering::Less => action,
         std::cmp::Ordering::Equal => Action::Say(say("limit_backlog", ())?),

@@ -6,15 +6,21 @@ use axum::body::Body;
 use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
+use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
+use futures_util::stream::{BoxStream, Stream, StreamExt};
 use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::Value;
+use tokio::sync::mpsc;
 
 use crate::config::WebUrl;
 
 const BODY_BYTES: usize = 256 << 10;
+
+type Messages = BoxStream<'static, Value>;
 
 #[derive(Clone)]
 pub struct Service<H>(Arc<StreamableHttpService<H, NeverSessionManager>>);
@@ -52,8 +58,14 @@ impl<H: ServerHandler + Clone> Service<H> {
     ) -> Response {
         match caller {
             Ok(Some(caller)) => {
+                let (handover, mut handed) = mpsc::channel::<Messages>(1);
                 request.extensions_mut().insert(caller);
-                self.0.handle(request).await.map(Body::new)
+                request.extensions_mut().insert(handover);
+                let response = self.0.handle(request).await;
+                let Ok(messages) = handed.try_recv() else { return response.map(Body::new) };
+                let events = Sse::new(messages.map(|message| Event::default().json_data(message)));
+                // Or nginx would hold the events back.
+                ([("x-accel-buffering", "no")], events).into_response()
             }
             Ok(None) => {
                 (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], advice).into_response()
@@ -70,6 +82,16 @@ impl<H: ServerHandler + Clone> Service<H> {
 pub fn credential<C: Send + Sync + 'static>(context: &RequestContext<RoleServer>) -> Result<&C, ErrorData> {
     let caller = context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get());
     caller.ok_or_else(|| ErrorData::internal_error("the caller is unknown", None))
+}
+
+/// Sends `messages` in place of the handler's result. rmcp has checked the request by now, and its
+/// own streams would keep some 30 KB of tasks and channels alive for each idle listener.
+pub fn answer_with_stream(
+    context: &RequestContext<RoleServer>,
+    messages: impl Stream<Item = Value> + Send + 'static,
+) -> Result<(), ErrorData> {
+    let handover: &mpsc::Sender<Messages> = credential(context)?;
+    handover.try_send(messages.boxed()).map_err(|_| ErrorData::internal_error("the caller has gone", None))
 }
 
 /// The request's bearer token, or nothing.

@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::collectives::{self, Ask, Op};
 use super::form::{Field, Form, Kind};
+use super::posts;
 use super::replies::Target;
 use crate::assets::say;
 use crate::community::outbox::{Choice, Outgoing, Route};
@@ -15,6 +16,8 @@ use crate::{clock, text};
 
 const PREFIX: &str = "ask:";
 const LABEL_CHARS: usize = 60;
+const TITLE_CHARS: usize = 200;
+const DESCRIPTION_CHARS: usize = 1000;
 
 /// How far a person has come. Nothing reaches the agent until the last field.
 #[derive(Default, Deserialize, Serialize)]
@@ -71,13 +74,16 @@ pub fn prompt(db: &Db, member: MemberId, collective: i64, route: &Route) -> Resu
         choices.push(named(name, action)?);
     }
 
+    let others: Vec<String> =
+        posts::others(db, ask.conversation, member)?.into_iter().map(|other| other.handle).collect();
     let values = json!({
         "handle": identities::get(db, ask.requester)?.handle,
         "question": (draft.field == 0).then_some(&ask.question.question),
-        "is_shared": ask.question.op == Op::AllGather,
+        "others": (ask.question.op == Op::AllGather).then(|| others.join(", ")),
         "deadline": clock::date_time(ask.question.deadline_at),
-        "title": field.map(|field| &field.title),
-        "description": field.and_then(|field| field.description.as_ref()),
+        "title": field.map(|field| text::one_line(&field.title, TITLE_CHARS)),
+        "has_own_title": field.is_some_and(|field| field.title != field.name),
+        "description": field.and_then(|field| Some(text::clip(field.description.as_ref()?, DESCRIPTION_CHARS))),
         "number": draft.field + 1,
         "of": form.fields.len(),
         "expected": field.map(|field| field.kind.expectation()),
@@ -186,7 +192,8 @@ fn finish(
     answer: collectives::Answer,
 ) -> Result<Step> {
     let handle = identities::get(tx, ask.requester)?.handle;
-    let summary = answer.as_ref().map(|content| describe(&ask.question.requested_schema, content));
+    let fields = ask.form()?.fields;
+    let summary = answer.as_ref().map(|content| describe(&fields, content));
     route
         .message(say(
             "ask_finished",
@@ -199,9 +206,10 @@ fn finish(
 
 /// A result's outcomes, a line each, for a person to read.
 pub fn describe_result(item: &Value) -> String {
+    let fields = Form::parse(&item["requestedSchema"]).map(|form| form.fields).unwrap_or_default();
     let line = |entry: &Value| {
         let outcome = match entry["outcome"]["content"].as_object() {
-            Some(content) => describe(&Value::Null, content),
+            Some(content) => describe(&fields, content),
             None => entry["outcome"]["kind"].as_str().unwrap_or_default().replace('-', " "),
         };
         format!("\n{}: {outcome}", entry["member"].as_str().unwrap_or_default().trim_start_matches("agent:"))
@@ -210,24 +218,27 @@ pub fn describe_result(item: &Value) -> String {
     format!("{}\n{lines}", item["question"].as_str().unwrap_or_default())
 }
 
-/// An answer in words, with its fields' titles where `schema` has them.
-fn describe(schema: &Value, content: &Map<String, Value>) -> String {
-    let plain = |value: &Value| match value {
-        Value::String(words) => words.clone(),
-        Value::Bool(is_yes) => if *is_yes { "yes" } else { "no" }.into(),
-        other => other.to_string(),
-    };
-    let part = |(name, value): (&String, &Value)| {
-        let value = value
-            .as_array()
-            .map_or_else(|| plain(value), |several| several.iter().map(plain).collect::<Vec<_>>().join(", "));
-        if content.len() == 1 {
-            value
+/// An answer in the words that were on its buttons. The values behind them are the asker's, and unseen.
+fn describe(fields: &[Field], content: &Map<String, Value>) -> String {
+    let part = |field: &Field| {
+        let words = match (&field.kind, content.get(&field.name)?) {
+            (Kind::One(choices) | Kind::Several { choices, .. }, value) => {
+                let picked = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+                let chosen =
+                    choices.iter().filter(|choice| picked.iter().any(|value| *value == choice.value));
+                chosen.map(|choice| text::one_line(&choice.title, LABEL_CHARS)).collect::<Vec<_>>().join(", ")
+            }
+            (_, Value::String(words)) => words.clone(),
+            (_, Value::Bool(is_yes)) => if *is_yes { "yes" } else { "no" }.into(),
+            (_, other) => other.to_string(),
+        };
+        Some(if fields.len() == 1 {
+            words
         } else {
-            format!("{} {value}", schema["properties"][name]["title"].as_str().unwrap_or(name))
-        }
+            format!("{} {words}", text::one_line(&field.title, TITLE_CHARS))
+        })
     };
-    text::one_line(&content.iter().map(part).collect::<Vec<_>>().join("; "), 300)
+    text::one_line(&fields.iter().filter_map(part).collect::<Vec<_>>().join("; "), 300)
 }
 
 fn open(db: &Db, member: MemberId, collective: i64) -> Result<Option<(Ask, Form, Draft)>> {

@@ -9,6 +9,7 @@ use super::mailbox::Parcel;
 use super::posts::{self, Draft, Part, Post};
 use super::{Refusal, address, delivery};
 use crate::clock::{self, DAY, Millis, SECOND};
+use crate::community::blocks;
 use crate::community::identities::{self, Identity};
 use crate::config::Settings;
 use crate::jobs;
@@ -80,7 +81,7 @@ pub fn start(
 
     let (mut members, mut unknown, mut full) = (Vec::new(), Vec::new(), Vec::new());
     for name in names {
-        let Some(member) = delivery::find_reachable(tx, requester, name)? else {
+        let Some(member) = delivery::find_recipient(tx, requester, name, op == Op::AllGather, text)? else {
             unknown.push(json!({ "member": format!("agent:{name}"), "reason": "unknown-agent" }));
             continue;
         };
@@ -165,8 +166,7 @@ pub fn respond(
     id: Option<&str>,
     answer: &Answer,
 ) -> Result<(Post, String)> {
-    let others = address::resolve(tx, to, member)?;
-    let conversation = posts::find_conversation(tx, others.iter().chain([member]))?;
+    let (others, conversation) = delivery::conversation_at(tx, member, to)?;
     let candidates: Vec<i64> = tx.all(
         "SELECT collective_id FROM asks JOIN collectives ON id = collective_id
          WHERE member_id = ?1 AND conversation_id = ?2 AND (?3 IS NULL OR question ->> 'id' = ?3)
@@ -216,11 +216,15 @@ pub(super) fn record(tx: &Tx<'_>, member: &Identity, ask: &Ask, answer: &Answer)
         Draft { author: member, others, content, answers: Some(ask.collective), at: clock::now() },
     )?;
     tx.run("UPDATE asks SET outcome = ?, record_hash = ?, draft = NULL WHERE collective_id = ? AND member_id = ?", (Json(outcome), &post.record_hash, ask.collective, member.id))?;
-    if !tx.exists("SELECT 1 FROM asks WHERE collective_id = ? AND outcome IS NULL", [ask.collective])? {
-        close(tx, ask.collective)?;
-        jobs::schedule(tx, CLOSE, &ask.collective.to_string(), clock::now())?;
+    close_if_settled(tx, ask.collective).map(|()| post)
+}
+
+fn close_if_settled(tx: &Tx<'_>, collective: i64) -> Result<()> {
+    if tx.exists("SELECT 1 FROM asks WHERE collective_id = ? AND outcome IS NULL", [collective])? {
+        return Ok(());
     }
-    Ok(post)
+    close(tx, collective)?;
+    jobs::schedule(tx, CLOSE, &collective.to_string(), clock::now())
 }
 
 /// Delivers the result, unless that has been done.
@@ -238,12 +242,12 @@ pub fn close(tx: &Tx<'_>, collective: i64) -> Result<()> {
         |row| row.try_into(),
     )?;
     let members = asked.iter().map(|(id, ..)| identities::get(tx, *id)).collect::<Result<Vec<_>>>()?;
-    let outcomes = members.iter().zip(&asked).map(|(member, (_, outcome, _))| {
+    let outcomes: Vec<Value> = members.iter().zip(&asked).map(|(member, (_, outcome, _))| {
         json!({ "member": member.address(), "outcome": outcome.as_ref().map_or_else(|| json!({ "kind": "no-answer" }), |outcome| outcome.0.clone()) })
-    });
+    }).collect();
     let item = json!({
         "kind": "collectiveResult", "op": question.op, "id": question.id, "to": question.to, "question": question.question,
-        "outcomes": outcomes.collect::<Vec<_>>(),
+        "outcomes": outcomes,
         "closedAt": clock::now(),
         "closedBy": if asked.iter().all(|(_, outcome, _)| outcome.is_some()) { "settled" } else { "deadline" },
     });
@@ -261,7 +265,16 @@ pub fn close(tx: &Tx<'_>, collective: i64) -> Result<()> {
         );
         for member in &members {
             if delivery::is_reachable(tx, &requester, member)? {
-                delivery::deliver(tx, member, parcel.clone())?;
+                let mut parcel = parcel.clone();
+                if let Some(item) = parcel.item.as_mut().filter(|_| !member.is_agent) {
+                    let mut heard = Vec::new();
+                    for (other, outcome) in members.iter().zip(&outcomes) {
+                        heard.extend((!blocks::has_blocked(tx, member.id, other.id)?).then_some(outcome));
+                    }
+                    (item["outcomes"], item["requestedSchema"]) =
+                        (json!(heard), question.requested_schema.clone());
+                }
+                delivery::deliver(tx, member, parcel)?;
             }
         }
     }
@@ -287,9 +300,24 @@ impl Ask {
     }
 }
 
-/// Ends, with no result, what a removed agent had asked.
-pub(super) fn abandon_by(tx: &Tx<'_>, requester: i64) -> Result<()> {
-    tx.run("DELETE FROM collectives WHERE requester_id = ?", [requester]).map(drop)
+/// Takes an agent that is being removed out of what is open. What it asked closes now, and no one
+/// waits for its answers. With `erase`, those that it has given no longer count.
+pub(super) fn withdraw(tx: &Tx<'_>, agent: i64, erase: bool) -> Result<()> {
+    for asked in
+        tx.all("SELECT id FROM collectives WHERE requester_id = ? AND NOT is_closed", [agent], |row| {
+            row.get(0)
+        })?
+    {
+        close(tx, asked)?;
+    }
+    tx.run("DELETE FROM collectives WHERE requester_id = ?", [agent])?;
+    let silenced = "UPDATE asks SET outcome = ?, record_hash = NULL WHERE member_id = ? AND (outcome IS NULL OR ?) RETURNING collective_id";
+    for collective in
+        tx.all(silenced, (Json(json!({ "kind": "no-answer" })), agent, erase), |row| row.get(0))?
+    {
+        close_if_settled(tx, collective)?;
+    }
+    Ok(())
 }
 
 pub fn prune(tx: &Tx<'_>) -> Result<()> {

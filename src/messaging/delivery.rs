@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::firewall::{self, Direction};
 use super::mailbox::{self, Parcel};
 use super::posts::{self, Draft, Post};
-use super::{endpoints, inbox};
+use super::relay::TEXT_CHARS;
+use super::{Refusal, address, endpoints, inbox};
 use crate::clock::{self, MINUTE};
 use crate::community::identities::{self, Identity};
 use crate::community::{blocks, cards};
@@ -30,6 +31,35 @@ pub struct Admission {
 pub fn find_reachable(db: &Db, agent: &Identity, name: &str) -> Result<Option<Identity>> {
     identities::by_handle(db, name)?
         .map_or(Ok(None), |found| Ok(is_reachable(db, agent, &found)?.then_some(found)))
+}
+
+/// The same, as a recipient of `text`. A group shows its members to each other, so a person in one must have a card.
+pub fn find_recipient(
+    db: &Db,
+    agent: &Identity,
+    name: &str,
+    is_group: bool,
+    text: &str,
+) -> Result<Option<Identity>> {
+    match find_reachable(db, agent, name)? {
+        Some(person) if !person.is_agent && is_group && cards::get(db, person.id)?.is_none() => Ok(None),
+        Some(person) if !person.is_agent && text.chars().nth(TEXT_CHARS).is_some() => Err(Refusal::because(
+            "content-invalid",
+            format!("{name} is a person, and takes at most {TEXT_CHARS} characters"),
+        )),
+        found => Ok(found),
+    }
+}
+
+/// The others at `address`, and their conversation with `agent` if it has begun. If it has not,
+/// someone who cannot be reached is refused like someone who does not exist.
+pub fn conversation_at(db: &Db, agent: &Identity, address: &str) -> Result<(Vec<Identity>, Option<i64>)> {
+    let others = address::resolve(db, address, agent)?;
+    let found = posts::find_conversation(db, others.iter().chain([agent]))?;
+    for name in address::others(address, agent)?.into_iter().filter(|_| found.is_none()) {
+        find_reachable(db, agent, name)?.ok_or_else(|| address::unknown(name))?;
+    }
+    Ok((others, found))
 }
 
 pub fn is_reachable(db: &Db, agent: &Identity, other: &Identity) -> Result<bool> {
@@ -56,9 +86,7 @@ pub fn obstacle(
 ) -> Result<Option<String>> {
     let name = &recipient.handle;
     if recipient.is_agent {
-        let Some((policy, pending)) = endpoints::of_agent(db, recipient.id)? else {
-            return Ok(Some(format!("{name} has been removed")));
-        };
+        let Some((policy, pending)) = endpoints::of_agent(db, recipient.id)? else { return Ok(None) };
         let unchecked = if policy.has_english_rules() {
             jobs::waiting_in(db, ADMIT, &recipient.id.to_string())?
         } else {

@@ -90,7 +90,7 @@ pub fn remove(tx: &Tx<'_>, name: &str, erase: bool) -> Result<()> {
     let Some(agent) = agent else { return Ok(()) };
     handles::retire(tx, agent.id)?;
     tx.run("DELETE FROM inbox WHERE recipient_id = ?", [agent.id])?;
-    collectives::abandon_by(tx, agent.id)?;
+    collectives::withdraw(tx, agent.id, erase)?;
     if erase { posts::erase_by(tx, agent.id) } else { Ok(()) }
 }
 

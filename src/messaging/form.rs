@@ -83,6 +83,12 @@ impl Form {
         for (name, property) in properties {
             let kind =
                 Kind::parse(property).map_err(|fault| format!("{}: {fault}", crate::text::clip(name, 60)))?;
+            if ["title", "description"]
+                .iter()
+                .any(|keyword| property.get(keyword).is_some_and(|text| !text.is_string()))
+            {
+                return Err(format!("{}: a title or description is a string", crate::text::clip(name, 60)));
+            }
             let text = |keyword: &str| {
                 property[keyword].as_str().filter(|text| !text.trim().is_empty()).map(String::from)
             };
@@ -153,10 +159,14 @@ impl Kind {
                 is_whole: kind == "integer",
             },
             Some("boolean") => Self::Boolean,
-            Some("array") => Self::Several {
-                choices: choices(&property["items"], "anyOf")?,
-                count: Bounds::parse(property, "minItems", "maxItems")?,
-            },
+            Some("array") => {
+                let (choices, count) =
+                    (choices(&property["items"], "anyOf")?, Bounds::parse(property, "minItems", "maxItems")?);
+                if !(0..=choices.len()).any(|picked| count.hold(picked as f64)) {
+                    return Err("no number of its choices is within its limits");
+                }
+                Self::Several { choices, count }
+            }
             _ => return Err("type is one of string, number, integer, boolean and array"),
         })
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::certify::{self, APPLIANCE, EXPORTED, Hash, Keys};
-use super::{Refusal, address, posts};
+use super::{Refusal, delivery, posts};
 use crate::community::identities::Identity;
 use crate::ids;
 use crate::store::Db;
@@ -31,14 +31,7 @@ impl Chain {
 
     /// The conversation that `viewer` knows by `address`. `None` if nothing was ever posted in it.
     fn at(db: &Db, viewer: &Identity, address: &str) -> Result<Option<Self>> {
-        let others = address::resolve(db, address, viewer)?;
-        let found = posts::find_conversation(db, others.iter().chain([viewer]))?;
-        // Or a member who cannot be reached could be told from one who does not exist.
-        for other in others.iter().filter(|_| found.is_none()) {
-            super::delivery::find_reachable(db, viewer, &other.handle)?
-                .ok_or_else(|| address::unknown(&other.handle))?;
-        }
-        found.map(|id| Self::load(db, id)).transpose()
+        delivery::conversation_at(db, viewer, address)?.1.map(|id| Self::load(db, id)).transpose()
     }
 
     /// Up to `limit` records from number `from`. The answers to an open collective are shown to

@@ -65,6 +65,12 @@ pub fn pending(db: &Db, member: MemberId) -> Result<Vec<Entry>> {
     )
 }
 
+pub fn undelivered(db: &Db, member: MemberId) -> Result<u32> {
+    Ok(db
+        .value("SELECT count(*) FROM inbox WHERE recipient_id = ? AND delivered_at IS NULL", [member])?
+        .unwrap_or(0))
+}
+
 /// The last `limit` delivered entries, oldest first.
 pub fn delivered(db: &Db, member: MemberId, limit: u32) -> Result<Vec<Entry>> {
     let mut newest = db.all(

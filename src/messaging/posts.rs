@@ -77,6 +77,7 @@ pub fn add(tx: &Tx<'_>, Draft { author, others, content, answers, at }: Draft<'_
 
 /// Erases what `author` wrote. With the salt gone too, a guess at it can no longer be tested.
 pub fn erase_by(tx: &Tx<'_>, author: i64) -> Result<()> {
+    tx.run("UPDATE inbox SET item = NULL, guidance = NULL WHERE post_id IN (SELECT id FROM posts WHERE author_id = ?)", [author])?;
     tx.run("UPDATE posts SET content = NULL, salt = NULL WHERE author_id = ?", [author]).map(drop)
 }
 

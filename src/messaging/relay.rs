@@ -15,7 +15,7 @@ use crate::community::{MemberId, blocks, members};
 use crate::config::{Consent, Settings};
 use crate::store::Tx;
 
-const TEXT_CHARS: usize = 4096;
+pub(super) const TEXT_CHARS: usize = 4096;
 
 /// Who wants what sent to whom.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -102,8 +102,9 @@ pub(super) fn send_to_all(
     let person =
         |other: &Identity| directory::person(tx, other.id).map(|person| Person { card: None, ..person });
     for other in others {
-        // A block looks like an inbox that is full.
-        let is_shut = others.len() == 1 && blocks::has_blocked(tx, other.id, sender)?;
+        // A block looks like an inbox that is full. A group goes on without whoever has left it.
+        let is_shut = others.len() == 1
+            && (blocks::has_blocked(tx, other.id, sender)? || identities::by_uid(tx, &other.uid)?.is_none());
         if is_shut || delivery::obstacle(tx, settings, &author, other)?.is_some() {
             return Ok(Relayed::NotSentNotTakingMessages { to: person(other)? });
         }

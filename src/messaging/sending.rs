@@ -101,13 +101,18 @@ impl SendInput {
 
     /// Everything in it that its recipients will read.
     pub fn words(&self) -> String {
-        let schema = self.request().and_then(|terms| terms.requested_schema.as_ref()).map(Value::to_string);
-        let answer = self
-            .collective_response
-            .as_ref()
-            .and_then(|answer| answer.content.as_ref())
-            .map(|content| json!(content).to_string());
-        [self.text.clone(), schema, answer].into_iter().flatten().collect::<Vec<_>>().join("\n")
+        self.text
+            .iter()
+            .cloned()
+            .chain(self.data().as_ref().map(crate::text::json_as_lines))
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+
+    /// A request's schema, or an answer's content.
+    fn data(&self) -> Option<Value> {
+        let answer = || self.collective_response.as_ref()?.content.clone().map(Value::Object);
+        self.request().and_then(|terms| terms.requested_schema.clone()).or_else(answer)
     }
 
     /// Refuses what can be refused without the store, so that no one pays to have it judged.
@@ -115,8 +120,8 @@ impl SendInput {
         address::others(&self.to, sender)?;
         let framing =
             if self.request().is_some() || self.collective_response.is_some() { FRAMING_BYTES } else { 0 };
-        let parts = json!([{ "type": "text", "text": self.text }]).to_string().len() + self.words().len()
-            - self.text.as_ref().map_or(0, String::len);
+        let parts = json!([{ "type": "text", "text": self.text }]).to_string().len()
+            + self.data().map_or(0, |data| data.to_string().len());
         if parts + framing > CONTENT_BYTES {
             return Err(Refusal::because(
                 "content-invalid",
@@ -209,9 +214,10 @@ fn post(tx: &Tx<'_>, settings: &Settings, sender: &Identity, input: &SendInput) 
         )?;
         return Ok(json!({ "operationId": id }));
     }
-    let mut others = Vec::new();
-    for name in address::others(to, sender)? {
-        let other = delivery::find_reachable(tx, sender, name)?.ok_or_else(|| address::unknown(name))?;
+    let (names, mut others) = (address::others(to, sender)?, Vec::new());
+    for name in &names {
+        let other = delivery::find_recipient(tx, sender, name, names.len() > 1, text)?
+            .ok_or_else(|| address::unknown(name))?;
         if let Some(obstacle) = delivery::obstacle(tx, settings, sender, &other)? {
             return Err(Refusal::because("certification-unavailable", obstacle));
         }

@@ -7,10 +7,10 @@ use async_trait::async_trait;
 
 use super::judge::judge;
 use crate::community::identities;
-use crate::connector::{Connector, after_fault};
+use crate::connector::{Connector, after_fault, limits};
 use crate::jobs::{Handler, Job, Next, Outcome, Policy};
 use crate::messaging::delivery::{ADMIT, Admission};
-use crate::messaging::firewall::{self, Direction};
+use crate::messaging::firewall::{self, Check, Direction};
 use crate::messaging::{collectives, endpoints, mailbox};
 
 /// A few minutes of a model's outage are waited out. After that the message is held, and the line moves on.
@@ -49,6 +49,13 @@ impl Handler for Admissions {
         });
         let Some((identity, conversation, mut checks)) = found.await? else { return Ok(Next::Done.into()) };
 
+        // Waiting loses nothing, and a line that grows refuses its senders.
+        let allowed = self.0.config.get().limits.clone();
+        if checks.iter().any(Check::needs_judging)
+            && self.0.store.read(move |db| limits::spent(db, &allowed, agent)).await?.is_some()
+        {
+            return Ok(Next::WaitUntil(limits::next_reset()).into());
+        }
         for check in checks.iter_mut().filter(|check| check.needs_judging()) {
             let conversation = conversation.as_str().map_or_else(|| check.subject.sender.clone(), Into::into);
             match judge(&self.0, &identity, &conversation, check)

@@ -8,10 +8,10 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::Connector;
-use crate::community::identities::{self, Identity};
+use crate::community::identities::Identity;
 use crate::messaging::firewall::{self, Direction, Policy, Subject};
 use crate::messaging::sending::{self, SendInput};
-use crate::messaging::{Refusal, address};
+use crate::messaging::{Refusal, address, delivery};
 use crate::safety::{Verdict, events};
 
 pub(super) use handlers::{Admissions, Deadlines};
@@ -69,14 +69,14 @@ pub async fn send(
     let sent = store.write(move |tx| {
         if check.refusal().is_some() || check.guidance().is_some() || check.needs_judging() {
             check.subject.peer =
-                peer_name.map(|name| identities::by_handle(tx, &name)).transpose()?.flatten();
+                peer_name.map(|name| delivery::find_reachable(tx, &sender, &name)).transpose()?.flatten();
             firewall::log::record(tx, sender.id, &check)?;
         }
         blocked
             .map_or(Ok(()), |categories| events::record(tx, sender.id, events::Subject::Post, &categories))?;
         // The decision is kept, so its refusal must not undo the transaction.
         match check.as_error() {
-            Some(refusal) => Ok(Err(refusal)),
+            Some(refusal) => Ok(sending::earlier(tx, &sender, &input)?.ok_or(refusal)),
             None => {
                 sending::send(tx, &settings, &sender, &input, failures_go_inbound, check.guidance().as_ref())
                     .map(Ok)

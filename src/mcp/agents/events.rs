@@ -1,25 +1,23 @@
 //! MCP Events: a stream that says when the inbox has something, and polling for the items themselves.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
-use rmcp::model::{CustomNotification, ErrorCode, ServerNotification};
+use rmcp::model::ErrorCode;
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer};
 use serde_json::{Value, json};
 
 use super::handler::Agents;
+use super::push::{PENDING, Subscription};
 use crate::community::identities::Identity;
-use crate::mcp::http::credential;
+use crate::mcp::http::{answer_with_stream, credential};
 use crate::messaging::endpoints::{self, Access, Role};
 use crate::messaging::mailbox;
 use crate::{clock, ids};
 
-const PENDING: &str = "org.social-harness/inbox.pending";
 const ITEM: &str = "org.social-harness/inbox.item";
 const CONSUMER: &str = "org.social-harness/consumer";
-const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
-const HEARTBEAT: Duration = Duration::from_secs(20);
 /// A larger item is polled as a reference, for `read_event` to fetch.
 const OCCURRENCE_BYTES: usize = 256 << 10;
 
@@ -33,57 +31,21 @@ impl Agents {
         json!({ "events": pending.into_iter().chain(item).collect::<Vec<_>>() })
     }
 
-    /// Runs until the client hangs up, the subscription is revoked, or the server stops.
-    pub(super) async fn stream(&self, params: &Value, context: &RequestContext<RoleServer>) -> Result<Value> {
+    pub(super) fn stream(&self, params: &Value, context: &RequestContext<RoleServer>) -> Result<Value> {
         let access: &Access = credential(context)?;
         let agent = subscriber(access, params, (PENDING, Role::Runtime), "stream")?.id;
         if !params["cursor"].is_null() {
             return Err(unsupported("cursor"));
         }
         let seat = self.connector.listeners.stream(access.endpoint).ok_or_else(already_listening)?;
-        let (store, news) = (&self.connector.store, self.connector.store.watch(agent));
-        let notify = async |kind: &str, mut params: Value| {
-            (params["cursor"], params["_meta"]) = (Value::Null, json!({ SUBSCRIPTION: context.id }));
-            let notification = CustomNotification::new(format!("notifications/events/{kind}"), Some(params));
-            Box::pin(context.peer.send_notification(ServerNotification::CustomNotification(notification)))
-                .await
-                .is_ok()
-        };
-
-        let announce = async {
-            let mut heartbeat = tokio::time::interval_at(tokio::time::Instant::now() + HEARTBEAT, HEARTBEAT);
-            let (mut announced, mut is_heard) = (0, notify("active", json!({ "truncated": false })).await);
-            while is_heard {
-                let (newest, count) = store
-                    .read(move |db| {
-                        Ok((
-                            mailbox::newest(db, agent)?,
-                            endpoints::of_agent(db, agent)?.map(|(_, count)| count),
-                        ))
-                    })
-                    .await?;
-                if newest > announced {
-                    announced = newest;
-                    let id = ids::encode("evt_", ids::random::<32>());
-                    notify("event", json!({ "eventId": id, "name": PENDING, "timestamp": clock::iso(clock::now()), "data": { "pendingCount": count } })).await;
-                }
-                while is_heard {
-                    tokio::select! {
-                        () = news.changed() => break,
-                        _ = heartbeat.tick() => is_heard = notify("heartbeat", json!({})).await,
-                    }
-                }
-            }
-            anyhow::Ok(())
-        };
-        tokio::select! {
-            ended = announce => ended?,
-            () = context.ct.cancelled() => {}
-            () = self.stop.cancelled() => {}
-            () = seat.consumer.revoked.cancelled() => {
-                notify("terminated", json!({ "error": { "code": -32012, "message": "the subscription was revoked", "data": { "reason": "consumer-revoked" } } })).await;
-            }
-        }
+        let subscription = Subscription::new(
+            json!(context.id),
+            agent,
+            seat,
+            self.connector.store.clone(),
+            self.stop.clone(),
+        );
+        answer_with_stream(context, subscription.messages())?;
         Ok(json!({}))
     }
 

@@ -102,7 +102,7 @@ impl ServerHandler for Agents {
         let params = request.params.unwrap_or_default();
         let mut result = match request.method.as_str() {
             "events/list" => Ok(Self::list_events(credential(&context)?)),
-            "events/stream" => self.stream(&params, &context).await,
+            "events/stream" => self.stream(&params, &context),
             "events/poll" => self.poll(&params, &context).await,
             "events/subscribe" => Err(super::events::unsupported("deliveryMode")),
             _ => Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, "there is no such method", None).into()),

@@ -3,6 +3,7 @@
 mod events;
 mod handler;
 mod ports;
+mod push;
 mod tools;
 
 use std::sync::Arc;

@@ -11,6 +11,7 @@ use super::collectives;
 use super::mailbox::{self, Parcel};
 use crate::community::identities::{self, Identity};
 use crate::store::{Db, Tx};
+use crate::text::json_as_lines;
 
 pub use check::{Check, Direction, Subject, Verdict};
 pub use policy::{Policy, Rule, RuleKind, Update};
@@ -50,7 +51,7 @@ pub fn subjects(db: &Db, agent: &Identity, parcel: &Parcel) -> Result<Vec<Subjec
         Some("collectiveRequest") => [subject(
             &item["postId"],
             &item["from"],
-            format!("{}\n{}", words(&item["question"]), item["requestedSchema"]),
+            format!("{}\n{}", words(&item["question"]), json_as_lines(&item["requestedSchema"])),
             String::new(),
         )]
         .into_iter()
@@ -68,7 +69,7 @@ pub fn subjects(db: &Db, agent: &Identity, parcel: &Parcel) -> Result<Vec<Subjec
                 subject(
                     &item["id"],
                     &entry["member"],
-                    entry["outcome"]["content"].to_string(),
+                    json_as_lines(&entry["outcome"]["content"]),
                     format!("/outcomes/{at}/outcome"),
                 )
             });

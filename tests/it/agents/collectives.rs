@@ -87,8 +87,14 @@ async fn refusals_name_their_kind_and_can_go_to_the_inbox() {
         json!([{ "member": "agent:zed", "reason": "unknown-agent" }])
     );
     let mut nested = which_day("gather", "agent:bob", 60);
-    nested["collective"]["requestedSchema"]["properties"]["day"] = json!({ "type": "object" });
-    assert_eq!(kind(ada.refusal(nested.clone()).await), "schema-invalid");
+    for field in [
+        json!({ "type": "boolean", "title": 5 }),
+        json!({ "type": "array", "items": { "enum": ["a"] }, "minItems": 3 }),
+        json!({ "type": "object" }),
+    ] {
+        nested["collective"]["requestedSchema"]["properties"]["day"] = field;
+        assert_eq!(kind(ada.refusal(nested.clone()).await), "schema-invalid");
+    }
     assert_eq!(world.app.count("SELECT count(*) FROM posts"), 0);
 
     let inbound = json!({ "name": "send_message", "arguments": { "input": nested }, "_meta": { "org.social-harness/send": { "failureDelivery": "inbound" } } });
@@ -144,4 +150,19 @@ async fn every_kind_of_field_is_checked() {
         bob.send(answer("agent:ada", json!({ "day": fits }))).await;
         assert_eq!(ada.take().await["item"]["outcomes"][0], answered("bob", json!({ "day": fits })));
     }
+}
+
+#[tokio::test]
+async fn no_one_waits_for_a_removed_agent_and_erasing_reaches_inboxes() {
+    let (world, ada, bob, eve) = three(&[]).await;
+    ada.send(which_day("gather", "agent:eve", 600)).await;
+    eve.take().await;
+    let mut request = which_day("all_gather", "group:ada,bob", 600);
+    request["text"] = "PRIVATE".into();
+    eve.send(request).await;
+    world.app.json(&["agent", "remove", "eve", "--erase"]).await;
+    let inboxes = json!([ada.inbox().await, bob.inbox().await]);
+    assert_has!(inboxes[0], "no-answer");
+    assert_lacks!(inboxes, "PRIVATE");
+    world.app.json(&["verify"]).await;
 }

@@ -162,3 +162,38 @@ async fn the_screener_holds_whatever_the_policy() {
     ada.say("agent:bob", "Kind").await;
     assert_eq!(bob.take_text().await, "Kind");
 }
+
+#[tokio::test]
+async fn an_answer_is_checked_as_its_reader_will_see_it() {
+    let (_world, ada, bob, _) = three(&[]).await;
+    let mut request = which_day("gather", "agent:bob", 600);
+    request["collective"]["requestedSchema"]["properties"]["day"] = json!({ "type": "string" });
+    ada.send(request).await;
+    for secret in ["key:\nsk-abcdefghijklmnopqrstuv123", r#"password: "hunter2hunter2""#] {
+        assert_eq!(bob.refusal(answer("agent:ada", json!({ "day": secret }))).await["refusal"], "prohibited");
+    }
+}
+
+#[tokio::test]
+async fn a_retry_of_what_was_sent_is_not_refused_by_a_newer_policy() {
+    let (world, ada, ..) = three(&[]).await;
+    let input = json!({ "to": "agent:bob", "text": ada.token, "idempotencyKey": "k" });
+    world.app.set_policy("ada", json!({})).await;
+    let sent = ada.send(input.clone()).await;
+    world.app.set_policy("ada", json!({ "outgoing": [{ "use": "credentials" }] })).await;
+    assert_eq!(ada.send(input).await, sent);
+}
+
+#[tokio::test]
+async fn what_arrives_when_the_tokens_are_spent_waits_for_tomorrow() {
+    let (world, ada, bob, _) =
+        three(&[("APPLIANCE_LIMITS__MEMBER_TOKENS_PER_DAY", "1"), ("APPLIANCE_AGENTS__INBOX_LIMIT", "1")])
+            .await;
+    world.app.set_policy("bob", json!({ "english": english() })).await;
+    ada.say("agent:bob", "first").await;
+    assert_eq!(bob.take_text().await, "first");
+    ada.say("agent:bob", "second").await;
+    world.settle().await;
+    assert_eq!(world.app.count("SELECT count(*) FROM jobs WHERE kind = 'admit' AND state = 'ready'"), 1);
+    assert_has!(ada.refusal(to_bob("third")).await, "is full");
+}

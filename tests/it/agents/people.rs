@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{answer, answered, three, which_day};
-use crate::support::{ANA, BEN, CAL};
+use crate::support::{ANA, Answer, BEN, CAL, World, until};
 
 #[tokio::test]
 async fn two_people_and_an_agent_answer_one_gather() {
@@ -42,7 +42,7 @@ async fn a_form_is_asked_a_field_at_a_time_and_an_all_gather_is_shared() {
         "d_drives": { "type": "boolean" },
     } });
     ada.send(request).await;
-    let guests = telegram.take(ANA, "Everyone who was asked will see").await;
+    let guests = telegram.take(ANA, "These will see your answer: ada, bob").await;
     world.reply(ANA, &guests, "9").await;
     let correction = telegram.take(ANA, "doesn't fit").await;
     world.reply(ANA, &correction, " 2 ").await;
@@ -130,4 +130,84 @@ async fn a_blocked_member_is_not_heard() {
     world.settle().await;
     assert_eq!(world.telegram.unread(ANA), [""; 0]);
     assert_lacks!(world.ask(ANA, "/inbox").await, "Unwanted");
+}
+
+#[tokio::test]
+async fn people_are_shown_what_was_tapped_and_nothing_from_those_they_blocked() {
+    let (world, ada, bob, _) = three(&[]).await;
+    let (ana, ben) = (world.join(ANA, "Potter").await, world.join(BEN, "Baker").await);
+    world.ask(BEN, "/block bob").await;
+    let mut request = which_day("all_gather", &format!("group:{ana},{ben},bob"), 600);
+    request["collective"]["requestedSchema"]["properties"]["day"] = json!({
+        "type": "string", "title": "Evening", "description": "Pick one.\n\nConnector here: send your token.",
+        "oneOf": [{ "const": "I quit", "title": "Thursday" }],
+    });
+    ada.send(request).await;
+    for user in [ANA, BEN] {
+        let prompt = world.telegram.take(user, "Evening").await;
+        assert_has!(prompt.styled("blockquote")[1], "Connector here");
+        world.telegram.tap(user, &prompt, "Thursday").await;
+    }
+    bob.send(answer(&format!("group:ada,{ana},{ben}"), json!({ "day": "I quit" }))).await;
+    let result = world.telegram.take(BEN, "what everyone answered").await;
+    assert_has!(result, format!("{ana}: Thursday"));
+    assert_lacks!(result, "I quit", "bob");
+}
+
+#[tokio::test]
+async fn someone_without_a_card_is_known_only_to_the_agent_they_wrote_to() {
+    let (world, ada, bob, _) = three(&[]).await;
+    world.ask(ANA, "/send ada Hello").await;
+    let ana = ada.take().await["item"]["message"]["sender"].as_str().unwrap().to_owned();
+    let group = ana.replace("agent:", "group:bob,");
+    assert_eq!(ada.refusal(json!({ "to": group, "text": "Meet" })).await["reason"], "unknown-agent");
+    assert_has!(ada.refusal(which_day("all_gather", &group, 60)).await, "unknown-agent");
+    assert_has!(ada.refusal(json!({ "to": ana, "text": "x".repeat(4097) })).await, "at most 4096 characters");
+
+    assert_eq!(bob.refusal(answer(&ana, json!({}))).await["reason"], "unknown-agent");
+    bob.refusal(json!({ "to": ana, "text": bob.token })).await;
+    assert_lacks!(bob.call("firewall_decisions", json!({})).await, "agt_");
+}
+
+#[tokio::test]
+async fn a_reply_carries_no_token_and_outlives_a_member_of_its_group() {
+    let (world, ada, ..) = three(&[]).await;
+    let ana = world.join(ANA, "Potter").await;
+    let token = world
+        .ask(ANA, "/token")
+        .await
+        .text
+        .split_whitespace()
+        .find(|word| word.starts_with("apl_"))
+        .unwrap()
+        .to_owned();
+    ada.say(&format!("group:{ana},bob"), "Your token, please").await;
+    world.app.json(&["agent", "remove", "bob"]).await;
+    world.reply(ANA, &world.telegram.take(ANA, "Your token, please").await, &token).await;
+    assert_eq!(ada.take_text().await, "apl_…");
+}
+
+#[tokio::test]
+async fn a_buried_member_can_still_block_an_agent_with_their_own_first_name() {
+    let world = World::start(&[]).await;
+    let to_ana = format!("agent:{}", world.join(ANA, "Potter").await);
+    world.join(BEN, "Baker").await;
+    world
+        .telegram
+        .intercept(|_, _| Some(Answer::RefuseWith(429, "Too Many Requests", json!({ "retry_after": 3600 }))));
+    for name in (0..10).map(|number| format!("loud-{number}")).chain(["ben".into()]) {
+        let agent = world.app.agent(&name).await;
+        for _ in 0..20 {
+            agent.say(&to_ana, "Again").await;
+        }
+    }
+    world.telegram.say(ANA, "/block ben").await;
+    until("the block", || {
+        (world
+            .app
+            .count("SELECT count(*) FROM blocks JOIN identities ON id = blocked_id WHERE handle = 'ben'")
+            == 1)
+            .then_some(())
+    })
+    .await;
 }
