@@ -37,7 +37,6 @@ pub async fn serve(config: Config) -> Result<()> {
     let mcp_listener = bind(settings.mcp.listen, "mcp.listen").await?;
     let mcp_address = mcp_listener.local_addr()?;
     let control = control::Listener::bind(&store)?;
-    tracing::info!(address = %listener.local_addr()?, mcp = %mcp_address, data_dir = %settings.data_dir.display(), "appliance {} is listening", env!("CARGO_PKG_VERSION"));
 
     let (client, health) = (http::client()?, Health::default());
     note_parts(&config, &health);
@@ -62,6 +61,7 @@ pub async fn serve(config: Config) -> Result<()> {
         .merge(mcp::agents::routes(connector.clone(), stop.clone()));
     let ports = Arc::new(mcp::agents::Ports::new(connector.clone(), stop.clone()));
     ports.refresh().await?;
+    tracing::info!(address = %listener.local_addr()?, mcp = %mcp_address, data_dir = %settings.data_dir.display(), "appliance {} is listening", env!("CARGO_PKG_VERSION"));
 
     if let Some(telegram) = Telegram::new(store.clone(), config.clone(), client, health.clone()).await? {
         handlers.extend(telegram.handlers());
