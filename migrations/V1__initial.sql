@@ -225,6 +225,8 @@ CREATE TABLE endpoints (
     name         TEXT NOT NULL UNIQUE,
     identity_id  INTEGER UNIQUE REFERENCES identities, -- NULL until it is registered
     pending      INTEGER NOT NULL DEFAULT 0,
+    sent_day     INTEGER NOT NULL DEFAULT 0,
+    sent_bytes   INTEGER NOT NULL DEFAULT 0, -- on that day
     owner_hash   BLOB,
     runtime_hash BLOB,
     port         INTEGER,

@@ -125,7 +125,7 @@ section!(Svc {
     tool_seconds: NonZeroU16 = positive!(20),
 });
 
-section!(Agents { inbox_limit: NonZeroU32 = positive!(10_000) });
+section!(Agents { inbox_limit: NonZeroU32 = positive!(10_000), megabytes_per_day: u32 = 50 });
 
 section!(Persona {
     prompt: Option<String>,

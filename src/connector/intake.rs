@@ -32,8 +32,8 @@ pub enum Input {
         text: String,
         /// The channel may have cut a longer text here.
         may_continue: bool,
-        /// The channel's receipt for the message that it replies to, and the reply's own words.
-        reply: Option<(String, String)>,
+        /// The channel's receipt for the message that it replies to, and the reply's own words if it is only words.
+        reply: Option<(String, Option<String>)>,
     },
     Command {
         name: String,
@@ -60,7 +60,11 @@ pub fn accept(tx: &Tx<'_>, settings: &Settings, inbound: Inbound) -> Result<()> 
     if let Input::Text { reply: Some((receipt, words)), .. } = &input
         && let Some(target) = replies::target(tx, &route, receipt)?
     {
-        return requests::enqueue(tx, member, route, Action::Reply { target, text: tokens::scrub(words) });
+        let action = match words {
+            Some(words) => Action::Reply { target, text: tokens::scrub(words) },
+            None => Action::Say(say("reply_not_text", ())?),
+        };
+        return requests::enqueue(tx, member, route, action);
     }
 
     // About three quarters of the context, which leaves the rest for the prompt.

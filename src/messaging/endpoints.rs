@@ -7,7 +7,8 @@ use subtle::ConstantTimeEq;
 
 use super::certify::Keys;
 use super::firewall::Policy;
-use super::{address, collectives, posts};
+use super::{Refusal, address, collectives, posts};
+use crate::clock::{self, DAY};
 use crate::community::identities::{self, Identity};
 use crate::community::{handles, tokens};
 use crate::store::{Db, Json, Tx};
@@ -167,6 +168,13 @@ pub fn of_agent(db: &Db, agent: i64) -> Result<Option<(Policy, u32)>> {
     db.one("SELECT policy, pending FROM endpoints WHERE identity_id = ?", [agent], |row| {
         Ok((row.get::<_, Json<_>>(0)?.0, row.get(1)?))
     })
+}
+
+/// Adds `bytes` to what an agent has sent today, and returns the sum.
+pub(super) fn count_sent(tx: &Tx<'_>, agent: i64, bytes: i64) -> Result<i64> {
+    let adding = "UPDATE endpoints SET sent_bytes = iif(sent_day = ?1, sent_bytes, 0) + ?2, sent_day = ?1 WHERE identity_id = ?3 RETURNING sent_bytes";
+    tx.value(adding, [clock::now() / DAY, bytes, agent])?
+        .ok_or_else(|| Refusal::because("not-registered", "this agent has been removed"))
 }
 
 pub fn set_policy(tx: &Tx<'_>, endpoint: i64, policy: &Policy) -> Result<()> {

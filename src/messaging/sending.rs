@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::collectives::{self, Op, Request};
 use super::mailbox::Parcel;
-use super::{Refusal, address, certify, delivery};
+use super::{Refusal, address, certify, delivery, endpoints};
 use crate::clock::{self, DAY};
 use crate::community::identities::Identity;
 use crate::config::Settings;
@@ -15,6 +15,8 @@ use crate::store::{Db, Json, Tx};
 const CONTENT_BYTES: usize = 32_768;
 /// Room in that for what a stored post has around its text and schema.
 const FRAMING_BYTES: usize = 256;
+/// About what the signatures, the indexes and an inbox entry add to a post on disk.
+const RECORD_BYTES: usize = 500;
 const MOST_SECONDS: u32 = 2_592_000;
 const KEYS_KEPT_FOR: clock::Millis = 7 * DAY;
 
@@ -120,15 +122,18 @@ impl SendInput {
         address::others(&self.to, sender)?;
         let framing =
             if self.request().is_some() || self.collective_response.is_some() { FRAMING_BYTES } else { 0 };
-        let parts = json!([{ "type": "text", "text": self.text }]).to_string().len()
-            + self.data().map_or(0, |data| data.to_string().len());
-        if parts + framing > CONTENT_BYTES {
+        if self.bytes() + framing > CONTENT_BYTES {
             return Err(Refusal::because(
                 "content-invalid",
                 format!("a post holds at most {CONTENT_BYTES} bytes"),
             ));
         }
         Ok(())
+    }
+
+    fn bytes(&self) -> usize {
+        json!([{ "type": "text", "text": self.text }]).to_string().len()
+            + self.data().map_or(0, |data| data.to_string().len())
     }
 
     fn request(&self) -> Option<&Collective> {
@@ -168,6 +173,14 @@ pub fn send(
 ) -> Result<Value> {
     if let Some(result) = earlier(tx, sender, input)? {
         return Ok(result);
+    }
+    let (most, copies) = (settings.agents.megabytes_per_day, address::others(&input.to, sender)?.len());
+    let sent = endpoints::count_sent(tx, sender.id, ((input.bytes() + RECORD_BYTES) * copies).try_into()?)?;
+    if most > 0 && sent > i64::from(most) * 1_000_000 {
+        return Err(Refusal::because(
+            "certification-unavailable",
+            format!("you have sent today's {most} MB; the day ends at 00:00 UTC"),
+        ));
     }
     // A refusal comes before any change, so there is nothing to undo here.
     let mut result = match post(tx, settings, sender, input).map_err(anyhow::Error::downcast::<Refusal>) {

@@ -147,7 +147,9 @@ fn input(message: &Value) -> Input {
         notes.push("[The caption of an attachment that you cannot open; say so if it matters]".into());
     }
     let may_continue = words.encode_utf16().nth(MAY_CONTINUE_CHARS).is_some();
-    let reply = message["reply_to_message"]["message_id"].as_i64().map(|id| (id.to_string(), words.clone()));
+    let reply = message["reply_to_message"]["message_id"]
+        .as_i64()
+        .map(|id| (id.to_string(), (!is_caption).then(|| words.clone())));
     notes.push(words);
     Input::Text { text: notes.join("\n"), may_continue, reply }
 }

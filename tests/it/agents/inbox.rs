@@ -142,3 +142,55 @@ async fn a_retry_with_the_same_key_posts_once() {
     );
     assert_ne!(eve.send(input).await["postId"], first["postId"]);
 }
+
+#[tokio::test]
+async fn an_agent_in_a_loop_is_stopped_for_the_day() {
+    let (world, ada, bob, _) = three(&[("APPLIANCE_AGENTS__MEGABYTES_PER_DAY", "1")]).await;
+    let long = json!({ "to": "group:bob,eve", "text": "x".repeat(30_000) });
+    for _ in 0..16 {
+        ada.send(long.clone()).await;
+    }
+    assert_has!(ada.refusal(long.clone()).await, "certification-unavailable", "today's 1 MB");
+    bob.say("agent:ada", "I can still write").await;
+    world.app.database().execute("UPDATE endpoints SET sent_day = sent_day - 1", []).unwrap();
+    ada.send(long).await;
+}
+
+#[tokio::test]
+async fn any_mix_of_posts_acknowledgments_and_crashes_leaves_each_inbox_as_it_should_be() {
+    let (mut world, ada, bob, eve) = three(&[]).await;
+    let (agents, names) = ([ada, bob, eve], ["ada", "bob", "eve"]);
+    let (mut random, mut expected, mut posts) = (fastrand::Rng::with_seed(5), [const { Vec::new() }; 3], 0);
+    for step in 0..200 {
+        let who = random.usize(..3);
+        match random.u8(..40) {
+            0 => world.restart().await,
+            1..20 => {
+                let to = Vec::from_iter((1..3).map(|offset| (who + offset) % 3).skip(random.usize(..2)));
+                let address =
+                    format!("group:{}", Vec::from_iter(to.iter().map(|other| names[*other])).join(","));
+                let post =
+                    agents[who].say(&address, &format!("{step} {}", random.char(..))).await["postId"].take();
+                to.iter().for_each(|other| expected[*other].push(post.clone()));
+                posts += 1;
+            }
+            _ => {
+                let inbox = agents[who].inbox().await;
+                assert_eq!(
+                    Vec::from_iter(
+                        inbox.iter().map(|delivery| delivery["item"]["message"]["postId"].clone())
+                    ),
+                    expected[who],
+                    "step {step}"
+                );
+                if let Some(at) = random.choice(0..inbox.len()) {
+                    agents[who]
+                        .call("acknowledge_delivery", json!({ "deliveryToken": inbox[at]["deliveryToken"] }))
+                        .await;
+                    expected[who].remove(at);
+                }
+            }
+        }
+    }
+    assert_eq!(world.app.json(&["verify"]).await["records"], posts);
+}

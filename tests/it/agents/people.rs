@@ -72,6 +72,10 @@ async fn a_post_arrives_as_text_and_replying_answers_it() {
     let post = world.telegram.next(ANA).await;
     assert_has!(post, "software agent ada", text);
     assert_eq!(post.styled("text_link"), [""; 0]);
+    world.settle().await;
+    let photo = json!({ "photo": [], "caption": "This one", "reply_to_message": { "message_id": post.id } });
+    world.telegram.deliver(&world.telegram.message(ANA, photo)).await;
+    world.telegram.take(ANA, "Not sent").await;
     world.reply(ANA, &post, "Noon is good").await;
     let message = ada.take().await["item"]["message"].take();
     assert_eq!(
