@@ -1,13 +1,16 @@
 //! `appliance agent`.
 
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::config::{Mcp, Settings};
 use crate::messaging::endpoints::{Listed, Tokens};
+use crate::messaging::history::ExportPage;
 use crate::server::control::{self, Request};
 use crate::text;
 
@@ -87,11 +90,35 @@ pub async fn run(settings: &Settings, Arguments { action, json }: Arguments) -> 
                 None,
             )
         }
-        Action::Export { name, address } => {
-            (control::send(data_dir, Request::ExportConversation { name, address }).await?, None)
-        }
+        Action::Export { name, address } => return export(data_dir, &name, &address).await,
     };
     plain.filter(|_| !json).map_or_else(|| Ok(serde_json::to_string_pretty(&value)?), Ok)
+}
+
+async fn export(data_dir: &Path, name: &str, address: &str) -> Result<String> {
+    #[derive(Serialize)]
+    struct Export {
+        #[serde(flatten)]
+        seal: Value,
+        records: Vec<Box<RawValue>>,
+    }
+    let mut records = Vec::new();
+    loop {
+        let request = Request::ExportConversation {
+            name: name.into(),
+            address: address.into(),
+            from: records.len().try_into()?,
+        };
+        let page: ExportPage = control::send(data_dir, request).await?;
+        ensure!(
+            !page.records.is_empty(),
+            "records are missing from this conversation; `appliance verify` says where"
+        );
+        records.extend(page.records);
+        if let Some(seal) = page.seal {
+            return Ok(serde_json::to_string_pretty(&Export { seal, records })?);
+        }
+    }
 }
 
 fn credentials(

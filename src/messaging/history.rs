@@ -1,6 +1,8 @@
 //! Reading conversations as certified records.
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::certify::{self, APPLIANCE, EXPORTED, Hash, Keys};
@@ -148,20 +150,32 @@ fn page(db: &Db, viewer: &Identity, chain: &Chain, from: i64, end: i64) -> Resul
     )
 }
 
-/// A whole conversation, with all that it takes to check it elsewhere. Its end is signed, so that none can be cut off.
-pub fn export(db: &Db, viewer: &Identity, address: &str) -> Result<Value> {
+/// Part of an export, so that the server never holds all of a long conversation.
+#[derive(Deserialize, Serialize)]
+pub struct ExportPage {
+    pub records: Vec<Box<RawValue>>,
+    /// On the last page, all else that it takes to check them elsewhere. The end is signed, so that none can be cut off.
+    pub seal: Option<Value>,
+}
+
+pub fn export(db: &Db, viewer: &Identity, address: &str, from: i64) -> Result<ExportPage> {
     let chain = Chain::at(db, viewer, address)?
         .ok_or_else(|| Refusal::because("history-gap", "nothing was ever posted in that conversation"))?;
-    let (keys, records) = (Keys::load(db)?, chain.records(db, 0, i64::MAX, Some(viewer.id))?);
-    let last = records
-        .last()
-        .and_then(|record| ids::decode("rch_", record["recordHash"].as_str()?))
-        .unwrap_or_default();
-    Ok(json!({
-        "format": EXPORT_FORMAT,
-        "applianceKey": keys.public_key(APPLIANCE)?,
-        "cards": chain.parties.iter().map(|party| keys.card(db, party)).collect::<Result<Vec<_>>>()?,
-        "records": records,
-        "endSignature": ids::encode("", keys.sign(APPLIANCE, EXPORTED, &last)?),
-    }))
+    let (keys, records) = (Keys::load(db)?, chain.records(db, from, PAGE, Some(viewer.id))?);
+    let seal = || {
+        let last = records
+            .last()
+            .and_then(|record| ids::decode("rch_", record["recordHash"].as_str()?))
+            .unwrap_or_default();
+        anyhow::Ok(json!({
+            "format": EXPORT_FORMAT,
+            "applianceKey": keys.public_key(APPLIANCE)?,
+            "cards": chain.parties.iter().map(|party| keys.card(db, party)).collect::<Result<Vec<_>>>()?,
+            "endSignature": ids::encode("", keys.sign(APPLIANCE, EXPORTED, &last)?),
+        }))
+    };
+    Ok(ExportPage {
+        seal: (from + PAGE >= chain.length(db)?).then(seal).transpose()?,
+        records: records.iter().map(to_raw_value).collect::<Result<_, _>>()?,
+    })
 }

@@ -37,7 +37,7 @@ pub enum Request {
     RotateAgent { name: String },
     RemoveAgent { name: String, erase: bool },
     AgentPolicy { name: String, replacement: Option<Policy> },
-    ExportConversation { name: String, address: String },
+    ExportConversation { name: String, address: String, from: i64 },
     Verify,
 }
 
@@ -97,16 +97,12 @@ async fn execute(store: &Store, ports: Option<&Ports>, request: Request) -> Resu
             };
             json!(store.write(change).await?)
         }
-        Request::ExportConversation { name, address } => {
-            store
-                .read(move |db| {
-                    history::export(
-                        db,
-                        &endpoints::named(db, &name)?.agent.context("it is not registered")?,
-                        &address,
-                    )
-                })
-                .await?
+        Request::ExportConversation { name, address, from } => {
+            let page = move |db: &_| {
+                let agent = endpoints::named(db, &name)?.agent.context("it is not registered")?;
+                Ok(serde_json::to_value(history::export(db, &agent, &address, from)?)?)
+            };
+            store.read(page).await?
         }
         Request::RetryJobs { only } => json!(store.write(move |tx| jobs::retry_failed(tx, only)).await?),
     })

@@ -110,3 +110,15 @@ async fn history_is_paged_for_its_own_members_only() {
         .await;
     assert_eq!(since["records"][0]["recordCore"]["action"]["postIntent"]["content"][0]["text"], "later");
 }
+
+#[tokio::test]
+async fn a_long_conversation_is_exported_whole() {
+    let (world, ada, ..) = three(&[]).await;
+    for count in 1..=101 {
+        ada.say("agent:bob", "Again").await;
+        if [50, 51, 100, 101].contains(&count) {
+            world.app.write("talk.json", world.app.run(&["agent", "export", "bob", "agent:ada"]).await.out);
+            assert_eq!(world.app.json(&["verify", "talk.json"]).await["records"], count);
+        }
+    }
+}

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{answer, answered, three, which_day};
-use crate::support::{ANA, Answer, BEN, CAL, World, until};
+use crate::support::{ANA, Answer, BEN, CAL, User, World, until};
 
 #[tokio::test]
 async fn two_people_and_an_agent_answer_one_gather() {
@@ -214,4 +214,23 @@ async fn a_buried_member_can_still_block_an_agent_with_their_own_first_name() {
             .then_some(())
     })
     .await;
+}
+
+#[tokio::test]
+async fn one_call_asks_thirty_people() {
+    let world = World::start(&[]).await;
+    let ada = world.app.agent("ada").await;
+    let (people, mut handles) =
+        (Vec::from_iter((0..30).map(|number| User { id: 8_000_000_000 + number, name: "Sam" })), Vec::new());
+    for person in &people {
+        handles.push(world.join(*person, "Singer").await);
+    }
+    ada.send(which_day("gather", &format!("group:{}", handles.join(",")), 600)).await;
+    let mut expected = Vec::new();
+    for ((person, handle), day) in people.iter().zip(&handles).zip(["mon", "tue", "tue"].iter().cycle()) {
+        world.telegram.tap(*person, &world.telegram.take(*person, "Which day?").await, day).await;
+        expected.push(answered(handle, json!({ "day": day })));
+    }
+    expected.sort_by_key(|entry| entry["member"].as_str().unwrap().to_owned());
+    assert_eq!(ada.take().await["item"]["outcomes"], json!(expected));
 }
