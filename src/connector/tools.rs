@@ -73,10 +73,14 @@ struct Letter {
     message: String,
 }
 
+pub fn is_social(name: &str) -> bool {
+    SOCIAL.iter().any(|tool| tool.name == name)
+}
+
 /// Runs a tool. A wrong call gets `{"error": …}`.
 pub async fn call(connector: &Connector, caller: Caller, name: &str, arguments: &str) -> Result<Value> {
     tracing::debug!(tool = name, "tool call");
-    if !SOCIAL.iter().any(|tool| tool.name == name) {
+    if !is_social(name) {
         return outside::call(connector, &caller, name, arguments).await;
     }
     let call = match parse(name, arguments) {

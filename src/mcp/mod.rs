@@ -10,6 +10,7 @@ use axum::Router;
 use axum::extract::{Path, Request, State};
 use axum::response::Response;
 use axum::routing::any;
+use rmcp::model::{Implementation, ServerCapabilities, ServerConfig};
 
 use crate::connector::{Caller, Connector};
 use crate::store::Store;
@@ -42,4 +43,11 @@ async fn as_run(State((store, service)): Social, Path(token): Path<String>, requ
 async fn as_member(State((store, service)): Social, request: Request) -> Response {
     let token = http::bearer(&request);
     service.serve(store.read(move |db| Caller::with_personal_token(db, &token)).await, request, ADVICE).await
+}
+
+/// What a server says of itself. `instructions` is the path of an embedded file.
+fn introduction(capabilities: ServerCapabilities, instructions: &str) -> ServerConfig {
+    ServerConfig::new(capabilities)
+        .with_server_info(Implementation::new("appliance", env!("CARGO_PKG_VERSION")))
+        .with_instructions(crate::assets::file(instructions).trim())
 }

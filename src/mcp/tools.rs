@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::RequestContext;
@@ -11,7 +11,6 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 
 use super::http::credential;
-use crate::assets;
 use crate::connector::{Caller, Connector, outside, tools};
 use crate::engine::{self, tools::Effect};
 
@@ -20,9 +19,7 @@ pub struct SocialTools(pub Arc<Connector>);
 
 impl ServerHandler for SocialTools {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("appliance", env!("CARGO_PKG_VERSION")))
-            .with_instructions(assets::file("prompts/mcp.md").trim())
+        super::introduction(ServerCapabilities::builder().enable_tools().build(), "prompts/mcp.md")
     }
 
     async fn list_tools(
@@ -48,7 +45,7 @@ impl ServerHandler for SocialTools {
     ) -> Result<CallToolResponse, ErrorData> {
         let caller = credential::<Caller>(&context)?;
         // A run is told in a result, since its outside tools come and go.
-        if caller.turn.is_none() && !tools::SOCIAL.iter().any(|tool| tool.name == request.name) {
+        if caller.turn.is_none() && !tools::is_social(&request.name) {
             return Err(ErrorData::invalid_params("there is no such tool", None));
         }
         let arguments = Value::from(request.arguments.unwrap_or_default()).to_string();

@@ -192,13 +192,11 @@ pub fn respond(
 /// Certifies `member`'s answer to an open ask. It goes into no inbox: the result carries it.
 pub(super) fn record(tx: &Tx<'_>, member: &Identity, ask: &Ask, answer: &Answer) -> Result<Post> {
     let id = &ask.question.id;
-    let faults = answer
-        .iter()
-        .map(|content| Ok(ask.form()?.faults(content)))
-        .next()
-        .unwrap_or(anyhow::Ok(Vec::new()))?;
-    if !faults.is_empty() {
-        return Err(Refusal::of_collective(id, json!({ "kind": "answer-invalid", "fields": faults })));
+    if let Some(content) = answer {
+        let faults = ask.form()?.faults(content);
+        if !faults.is_empty() {
+            return Err(Refusal::of_collective(id, json!({ "kind": "answer-invalid", "fields": faults })));
+        }
     }
     let (response, outcome) = match answer {
         Some(content) => (

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::firewall::{self, Direction};
+use super::firewall;
 use super::mailbox::{self, Parcel};
 use super::posts::{self, Draft, Post};
 use super::relay::TEXT_CHARS;
@@ -132,9 +132,6 @@ pub fn deliver(tx: &Tx<'_>, recipient: &Identity, parcel: Parcel) -> Result<()> 
     if policy.incoming.is_empty() {
         return mailbox::file(tx, recipient.id, &parcel, None).map(drop);
     }
-    let checks: Vec<_> = firewall::subjects(tx, recipient, &parcel)?
-        .into_iter()
-        .map(|subject| policy.check(Direction::Incoming, subject))
-        .collect();
+    let checks = firewall::check_incoming(tx, &policy, recipient, &parcel)?;
     firewall::admit(tx, recipient.id, parcel, &checks)
 }

@@ -97,7 +97,7 @@ pub fn remove(tx: &Tx<'_>, name: &str, erase: bool) -> Result<()> {
 
 /// Names an unregistered endpoint. Asking again in the same words gives the same answer.
 pub fn register(tx: &Tx<'_>, endpoint: i64, request: &Registration) -> Result<Value> {
-    let (mut agent, earlier): (Option<i64>, Option<Json<Registration>>) = tx
+    let (agent, earlier): (Option<i64>, Option<Json<Registration>>) = tx
         .one("SELECT identity_id, registration FROM endpoints WHERE id = ?", [endpoint], |row| {
             row.try_into()
         })?
@@ -112,16 +112,18 @@ pub fn register(tx: &Tx<'_>, endpoint: i64, request: &Registration) -> Result<Va
     if let Some(kind) = conflict {
         return Ok(json!({ "kind": kind }));
     }
-    if agent.is_none() {
-        agent = Some(handles::new_agent(tx, &request.agent_name, Some(&request.principal_id))?);
-        tx.run(
-            "UPDATE endpoints SET identity_id = ?, registration = ? WHERE id = ?",
-            (agent, Json(request), endpoint),
-        )?;
-    }
-    Ok(
-        json!({ "kind": "registered", "agentCard": Keys::load(tx)?.card(tx, &identities::get(tx, agent.unwrap_or_default())?)? }),
-    )
+    let agent = match agent {
+        Some(known) => known,
+        None => {
+            let made = handles::new_agent(tx, &request.agent_name, Some(&request.principal_id))?;
+            tx.run(
+                "UPDATE endpoints SET identity_id = ?, registration = ? WHERE id = ?",
+                (made, Json(request), endpoint),
+            )?;
+            made
+        }
+    };
+    Ok(json!({ "kind": "registered", "agentCard": Keys::load(tx)?.card(tx, &identities::get(tx, agent)?)? }))
 }
 
 pub fn list(db: &Db) -> Result<Vec<Listed>> {

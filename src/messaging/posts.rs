@@ -54,17 +54,17 @@ pub fn add(tx: &Tx<'_>, Draft { author, others, content, answers, at }: Draft<'_
     let content = certify::canonical(&content)?;
     let (post_id, content_hash, seq) =
         (ids::encode("pst_", uid), certify::content_hash(salt, &content), last.map_or(0, |(seq, _)| seq + 1));
-    let core = Core {
+    let previous = last.map(|(_, hash)| ids::encode("rch_", hash));
+    let hash = Core {
         author_agent_id: &author.uid,
         content_hash: &ids::encode("", content_hash),
         conversation_id: &certify::conversation_id(parties().map(|party| party.uid.as_str())),
         created_at: at,
         post_id: &post_id,
-        previous_record_hash: None,
+        previous_record_hash: previous.as_deref(),
         sequence: seq,
-    };
-    let previous = last.map(|(_, hash)| ids::encode("rch_", hash));
-    let hash = Core { previous_record_hash: previous.as_deref(), ..core }.hash()?;
+    }
+    .hash()?;
     let keys = Keys::load(tx)?;
     let id = tx.insert(
         "INSERT INTO posts (conversation_id, seq, uid, author_id, answers_id, created_at, content, salt, content_hash, record_hash,

@@ -117,9 +117,8 @@ impl SendInput {
         self.request().and_then(|terms| terms.requested_schema.clone()).or_else(answer)
     }
 
-    /// Refuses what can be refused without the store, so that no one pays to have it judged.
-    pub fn check_form(&self, sender: &Identity) -> Result<()> {
-        address::others(&self.to, sender)?;
+    /// It needs no store, so no one pays to have what is too long judged.
+    pub fn check_size(&self) -> Result<()> {
         let framing =
             if self.request().is_some() || self.collective_response.is_some() { FRAMING_BYTES } else { 0 };
         if self.bytes() + framing > CONTENT_BYTES {
@@ -143,7 +142,7 @@ impl SendInput {
     }
 
     fn fingerprint(&self) -> Result<certify::Hash> {
-        Ok(crate::text::sha256(&[&serde_json::to_vec(self)?]))
+        Ok(crate::text::hash(serde_json::to_vec(self)?))
     }
 }
 

@@ -42,10 +42,10 @@ pub enum Request {
 }
 
 pub async fn send<T: DeserializeOwned>(data_dir: &Path, request: Request) -> Result<T> {
-    if !Folder::has_data(data_dir) && matches!(request, Request::AddAgent { .. }) {
-        return Ok(serde_json::from_value(execute(&Store::open(data_dir)?, None, request).await?)?);
-    }
     if !Folder::has_data(data_dir) {
+        if matches!(request, Request::AddAgent { .. }) {
+            return Ok(serde_json::from_value(execute(&Store::open(data_dir)?, None, request).await?)?);
+        }
         bail!(
             "there is no data in {}; run this with the user and data_dir of `appliance serve`",
             data_dir.display()

@@ -76,12 +76,7 @@ impl Services {
     ) -> Result<Instance> {
         let key = project.as_ref().map(|project| project.key.as_str());
         let id = id_of(&service.name, key);
-        let container = containers
-            .iter()
-            .find(|container| {
-                container.label(SERVICE_LABEL) == Some(&service.name) && container.label(PROJECT_LABEL) == key
-            })
-            .cloned();
+        let container = containers.iter().find(|container| container.is_of(&service.name, key)).cloned();
         container.iter().try_for_each(|container| self.check_state_dir(container))?;
         let started_with =
             container.as_ref().and_then(|container| container.label(STACK_LABEL)).map(String::from);
@@ -120,6 +115,10 @@ impl Services {
             );
         }
         Ok(())
+    }
+
+    pub(super) fn is_taken_down(&self, id: &str) -> bool {
+        self.state.path(&down_file(id)).exists()
     }
 
     pub(super) fn password(&self, id: &str) -> Result<Option<Secret>> {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Services;
 use super::catalog::Scope;
-use super::instance::{down_file, id_of};
+use super::instance::id_of;
 use super::project::Project;
 use super::runtime::{Container, PROJECT_LABEL, SERVICE_LABEL};
 
@@ -58,10 +58,8 @@ impl Services {
 
     async fn row(&self, name: &str, project: Option<&Project>, containers: &[Container]) -> Row {
         let key = project.map(|project| project.key.as_str());
-        let container = containers.iter().find(|container| {
-            container.label(SERVICE_LABEL) == Some(name) && container.label(PROJECT_LABEL) == key
-        });
-        let is_down = self.state.path(&down_file(&id_of(name, key))).exists();
+        let container = containers.iter().find(|container| container.is_of(name, key));
+        let is_down = self.is_taken_down(&id_of(name, key));
         let unseen = || Row { state: if is_down { "down" } else { "absent" }.into(), ..Row::default() };
         let mut row =
             Row { name: name.into(), project: key.map(Into::into), ..container.map_or_else(unseen, seen) };

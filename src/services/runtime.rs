@@ -156,6 +156,10 @@ impl Container {
         self.labels.get(name).map(String::as_str)
     }
 
+    pub fn is_of(&self, service: &str, project_key: Option<&str>) -> bool {
+        self.label(SERVICE_LABEL) == Some(service) && self.label(PROJECT_LABEL) == project_key
+    }
+
     pub fn is_running(&self) -> bool {
         self.status == "running"
     }

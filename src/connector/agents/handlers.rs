@@ -10,7 +10,7 @@ use crate::community::identities;
 use crate::connector::{Connector, after_fault, limits};
 use crate::jobs::{Handler, Job, Next, Outcome, Policy};
 use crate::messaging::delivery::{ADMIT, Admission};
-use crate::messaging::firewall::{self, Check, Direction};
+use crate::messaging::firewall::{self, Check};
 use crate::messaging::{collectives, endpoints, mailbox};
 
 /// A few minutes of a model's outage are waited out. After that the message is held, and the line moves on.
@@ -41,10 +41,7 @@ impl Handler for Admissions {
                 .transpose()?
                 .unwrap_or_default()["message"]["address"]
                 .clone();
-            let checks: Vec<_> = firewall::subjects(db, &agent, &arrived)?
-                .into_iter()
-                .map(|subject| policy.check(Direction::Incoming, subject))
-                .collect();
+            let checks = firewall::check_incoming(db, &policy, &agent, &arrived)?;
             Ok(Some((agent, conversation, checks)))
         });
         let Some((identity, conversation, mut checks)) = found.await? else { return Ok(Next::Done.into()) };

@@ -24,9 +24,9 @@ pub async fn send(
     input: SendInput,
     failures_go_inbound: bool,
 ) -> Result<Value> {
-    input.check_form(&sender)?;
     let (store, settings) = (&connector.store, connector.config.get());
     let names = address::others(&input.to, &sender)?;
+    input.check_size()?;
     let (peer_name, recipients) = (
         names.first().filter(|_| names.len() == 1).map(|name| name.to_string()),
         names.iter().map(|name| format!("agent:{name}")).collect(),

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, CustomRequest, CustomResult, ErrorCode,
-    Implementation, ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -52,9 +52,7 @@ impl ServerHandler for Agents {
     fn get_info(&self) -> ServerConfig {
         let mut capabilities = ServerCapabilities::builder().enable_tools().build();
         capabilities.extra.insert("events".into(), json!({}));
-        ServerConfig::new(capabilities)
-            .with_server_info(Implementation::new("appliance", env!("CARGO_PKG_VERSION")))
-            .with_instructions(assets::file("prompts/agent-mcp.md").trim())
+        crate::mcp::introduction(capabilities, "prompts/agent-mcp.md")
     }
 
     async fn list_tools(

@@ -16,9 +16,17 @@ use crate::text::json_as_lines;
 pub use check::{Check, Direction, Subject, Verdict};
 pub use policy::{Policy, Rule, RuleKind, Update};
 
+/// Applies to a parcel those of `agent`'s incoming rules that need no model.
+pub fn check_incoming(db: &Db, policy: &Policy, agent: &Identity, parcel: &Parcel) -> Result<Vec<Check>> {
+    Ok(subjects(db, agent, parcel)?
+        .into_iter()
+        .map(|subject| policy.check(Direction::Incoming, subject))
+        .collect())
+}
+
 /// The texts in a parcel, each of which is checked alone. A result has one for each answer, and
 /// one for its question unless `agent` asked it.
-pub fn subjects(db: &Db, agent: &Identity, parcel: &Parcel) -> Result<Vec<Subject>> {
+fn subjects(db: &Db, agent: &Identity, parcel: &Parcel) -> Result<Vec<Subject>> {
     let item = match (&parcel.item, parcel.post) {
         (None, Some(post)) => &mailbox::multicast(db, agent, post)?,
         (item, _) => item.as_ref().unwrap_or(&Value::Null),
@@ -26,7 +34,7 @@ pub fn subjects(db: &Db, agent: &Identity, parcel: &Parcel) -> Result<Vec<Subjec
     let subject = |id: &Value, sender: &Value, text: String, place: String| {
         let sender = sender.as_str().unwrap_or_default().to_owned();
         let peer = identities::by_handle(db, sender.trim_start_matches("agent:"))?;
-        Ok(Subject {
+        anyhow::Ok(Subject {
             id: id.as_str().unwrap_or_default().into(),
             sender,
             recipients: vec![agent.address()],
@@ -39,23 +47,13 @@ pub fn subjects(db: &Db, agent: &Identity, parcel: &Parcel) -> Result<Vec<Subjec
     match item["kind"].as_str() {
         Some("multicast") => {
             let message = &item["message"];
-            [subject(
-                &message["postId"],
-                &message["sender"],
-                words(&message["content"][0]["text"]),
-                String::new(),
-            )]
-            .into_iter()
-            .collect()
+            let text = words(&message["content"][0]["text"]);
+            Ok(vec![subject(&message["postId"], &message["sender"], text, String::new())?])
         }
-        Some("collectiveRequest") => [subject(
-            &item["postId"],
-            &item["from"],
-            format!("{}\n{}", words(&item["question"]), json_as_lines(&item["requestedSchema"])),
-            String::new(),
-        )]
-        .into_iter()
-        .collect(),
+        Some("collectiveRequest") => {
+            let text = format!("{}\n{}", words(&item["question"]), json_as_lines(&item["requestedSchema"]));
+            Ok(vec![subject(&item["postId"], &item["from"], text, String::new())?])
+        }
         Some("collectiveResult") => {
             let asker: Option<String> = db.value("SELECT 'agent:' || handle FROM posts JOIN identities ON identities.id = author_id WHERE posts.id = ?", [parcel.post])?;
             let question = asker.filter(|asker| *asker != agent.address()).map(|asker| {

@@ -103,15 +103,14 @@ pub struct Update {
 /// An agent leaks no credential unless the operator lets it.
 impl Default for Policy {
     fn default() -> Self {
-        let (facts, _decision_provider) = Default::default();
         Self {
             format: FORMAT.into(),
             mode: Mode::Enforcement,
             incoming: Vec::new(),
             outgoing: vec![CodeRule::Credentials {}],
             english: English::default(),
-            facts,
-            _decision_provider,
+            facts: Value::Null,
+            _decision_provider: Value::Null,
         }
     }
 }
@@ -141,10 +140,7 @@ impl Policy {
         let invalid = |detail: &str| Refusal::because("invalid-rule", detail);
         let read = |entry: Value| match entry["behavior"].as_str() {
             Some(text) => {
-                let id = format!(
-                    "behavior-{}",
-                    &crate::ids::encode("", crate::text::sha256(&[text.as_bytes()]))[..8]
-                );
+                let id = format!("behavior-{}", &crate::ids::encode("", crate::text::hash(text))[..8]);
                 Ok(Rule {
                     id,
                     kind: RuleKind::Norm,
@@ -180,7 +176,7 @@ impl Policy {
     }
 
     pub fn revision(&self) -> String {
-        crate::text::hex(&crate::text::sha256(&[json!(self).to_string().as_bytes()]))
+        crate::text::hex(&crate::text::hash(json!(self).to_string()))
     }
 
     fn check_rules(&self) -> Result<()> {

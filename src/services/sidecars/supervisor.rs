@@ -13,7 +13,7 @@ use super::connection::expand;
 use crate::config::{Secret, Settings, WebUrl};
 use crate::health::{Health, State};
 use crate::services::catalog::Catalog;
-use crate::services::instance::{Instance, PASSWORD_VARIABLE, down_file};
+use crate::services::instance::{Instance, PASSWORD_VARIABLE};
 use crate::services::{Services, Up};
 
 /// One bad probe may be a busy moment.
@@ -141,7 +141,7 @@ impl Supervised {
         let mut strikes = 0;
         loop {
             let error = match services.instance(&self.name, seen.last_good.as_ref()).await {
-                Ok(instance) if is_taken_down(services, &instance) => return Ok(()),
+                Ok(instance) if services.is_taken_down(&instance.id()) => return Ok(()),
                 Ok(instance) => match services.probe(&instance).await {
                     Ok(()) => {
                         let endpoint = endpoint(&instance);
@@ -179,7 +179,7 @@ impl Supervised {
     async fn is_well(&self, services: &Services, seen: &Seen) -> bool {
         let Ok(instance) = services.instance(&self.name, seen.last_good.as_ref()).await else { return false };
         let is_mute = seen.is_mute && instance.running().map(|container| &*container.id) == seen.container();
-        is_taken_down(services, &instance) || (!is_mute && services.probe(&instance).await.is_ok())
+        services.is_taken_down(&instance.id()) || (!is_mute && services.probe(&instance).await.is_ok())
     }
 
     /// Without a runtime, someone else runs the service: at `url`, or else under its own name on our network.
@@ -248,10 +248,6 @@ impl Presence {
             Self::TakenDown => State::Off,
         }
     }
-}
-
-fn is_taken_down(services: &Services, instance: &Instance) -> bool {
-    services.state.path(&down_file(&instance.id())).exists()
 }
 
 fn endpoint(instance: &Instance) -> Endpoint {
