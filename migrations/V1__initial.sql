@@ -147,16 +147,10 @@ CREATE TRIGGER member_removed AFTER DELETE ON members BEGIN
     UPDATE totals SET members = members - 1;
 END;
 
-CREATE VIRTUAL TABLE card_index USING fts5 (
-    name, summary, interests, looking_for,
-    tokenize = 'porter unicode61 remove_diacritics 2'
-);
-
 CREATE TRIGGER card_added AFTER INSERT ON cards BEGIN
     UPDATE totals SET cards = cards + 1;
 END;
 CREATE TRIGGER card_removed AFTER DELETE ON cards BEGIN
-    DELETE FROM card_index WHERE rowid = old.member_id;
     UPDATE totals SET cards = cards - 1;
 END;
 
@@ -278,6 +272,18 @@ CREATE TABLE asks (
     PRIMARY KEY (collective_id, member_id)
 ) STRICT;
 CREATE INDEX asks_by_member ON asks (member_id, conversation_id);
+
+-- matching
+
+-- Private to its member: whom they want to hear of.
+CREATE TABLE wishes (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    member_id  INTEGER NOT NULL REFERENCES members ON DELETE CASCADE,
+    wish       TEXT NOT NULL,
+    matched_id INTEGER, -- whose card met it, until its member has been told
+    created_at INTEGER NOT NULL,
+    UNIQUE (member_id, wish)
+) STRICT;
 
 -- engine
 

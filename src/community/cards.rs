@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::directory::{self, Person};
-use super::{MemberId, Profile, consent, memory, terms};
+use super::{MemberId, Profile, consent, index, memory};
 use crate::clock::{self, Millis};
 use crate::store::{Db, Json, Tx};
 
@@ -61,7 +61,7 @@ pub fn publish_as_of(
     )?;
     consent::withdraw_card_offers(tx, member)?;
     memory::set_hidden(tx, member, false, None)?;
-    index(tx, member)
+    index::update(tx, member)
 }
 
 /// Takes the card down, and stops offers of a new one until the member asks. Their own words are kept for then.
@@ -77,19 +77,6 @@ pub fn hide_again(tx: &Tx<'_>, member: MemberId) -> Result<()> {
     tx.run("DELETE FROM cards WHERE member_id = ?", [member])?;
     consent::withdraw_card_offers(tx, member)?;
     memory::set_hidden(tx, member, true, kept.as_ref())
-}
-
-/// Brings the search index in step with the member's card and name.
-pub(super) fn index(tx: &Tx<'_>, member: MemberId) -> Result<()> {
-    let Person { name, card: Some(card), .. } = directory::person(tx, member)? else { return Ok(()) };
-    let [name, summary, interests, looking_for] =
-        [name, card.summary, card.interests.join(", "), card.looking_for]
-            .map(|text| terms::searchable(&text));
-    tx.run(
-        "INSERT OR REPLACE INTO card_index (rowid, name, summary, interests, looking_for) VALUES (?, ?, ?, ?, ?)",
-        (member, name, summary, interests, looking_for),
-    )?;
-    Ok(())
 }
 
 /// The activity feed. It is read from the cards, so it cannot show or outlive anything private.

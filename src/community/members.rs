@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::outbox::{Channel, Route};
-use super::{MemberId, cards, directory, handles};
+use super::{MemberId, directory, handles, index};
 use crate::clock::{self, Millis};
 use crate::store::{Db, Tx};
 use crate::text;
@@ -133,7 +133,7 @@ fn rename(tx: &Tx<'_>, member: MemberId, name: &str) -> Result<()> {
         "UPDATE members SET name = ?, name_key = ?, first_name_key = ?, unchecked_name = NULL WHERE id = ?",
         (name, whole, first, member),
     )?;
-    cards::index(tx, member)
+    index::update(tx, member)
 }
 
 fn tidy_name(name: &str) -> String {

@@ -6,6 +6,7 @@ pub mod consent;
 pub mod directory;
 pub mod handles;
 pub mod identities;
+pub mod index;
 pub mod members;
 pub mod memory;
 pub mod offers;

@@ -26,6 +26,7 @@ pub const ALIASES: &[(&str, &str)] = &[
 
 const OPENAI_HOST: &str = "api.openai.com";
 const OPENAI_MODEL: &str = "gpt-4.1-mini";
+const OPENAI_EMBEDDINGS: &str = "text-embedding-3-small";
 
 /// Declares a group of settings, so that each one's default stands beside its type.
 macro_rules! section {
@@ -63,6 +64,8 @@ section!(Settings {
     log: Log,
     telegram: Telegram,
     model: Model,
+    embeddings: SideModel,
+    voice: SideModel,
     harness: Harness,
     mcp: Mcp,
     safety: Safety,
@@ -95,6 +98,8 @@ section!(Model {
     silence_seconds: NonZeroU16 = positive!(120),
     turn_seconds: NonZeroU16 = positive!(300),
 });
+
+section!(SideModel { url: Option<WebUrl>, key: Option<Secret>, model: Option<String> });
 
 section!(Harness { url: Option<WebUrl>, key: Option<Secret> });
 
@@ -196,6 +201,32 @@ impl RuntimeKind {
     }
 }
 
+impl SideModel {
+    /// Its address and its model's name, unless it is off.
+    pub fn active(&self) -> Option<(&WebUrl, &str)> {
+        self.url.as_ref().zip(self.model.as_deref()).filter(|_| !self.is_off())
+    }
+
+    /// Takes the chat model's address if it has none. The key goes only to the server that it was given for.
+    fn follow(&mut self, chat: &Model) {
+        if self.model.is_some() && self.url.is_none() {
+            self.url.clone_from(&chat.url);
+        }
+        let origin = |url: &Option<WebUrl>| url.as_ref().map(|url| url.url().origin());
+        if self.key.is_none() && self.url.is_some() && origin(&self.url) == origin(&chat.url) {
+            self.key.clone_from(&chat.key);
+        }
+    }
+
+    fn is_half_set(&self) -> bool {
+        self.url.is_some() != self.model.is_some() && !self.is_off()
+    }
+
+    fn is_off(&self) -> bool {
+        self.model.as_ref().is_some_and(|name| name.eq_ignore_ascii_case("off"))
+    }
+}
+
 impl Mcp {
     /// Where a client on this machine finds a listener on `address`.
     pub fn local_url(mut address: SocketAddr) -> WebUrl {
@@ -224,15 +255,24 @@ impl Settings {
             self.mcp.url.get_or_insert_with(|| Mcp::local_url(self.mcp.listen.0));
         }
         // harnessd has a provider and a default model of its own.
-        if self.harness.url.is_some() {
-            return;
+        if self.harness.url.is_none() {
+            self.derive_model();
         }
+        for side in [&mut self.embeddings, &mut self.voice] {
+            side.follow(&self.model);
+        }
+    }
+
+    fn derive_model(&mut self) {
         let model = &mut self.model;
         if model.key.is_some() && model.url.is_none() {
             model.url = Some(WebUrl::fixed(&format!("https://{OPENAI_HOST}/v1")));
         }
         if model.url.as_ref().and_then(|url| url.url().host_str()) == Some(OPENAI_HOST) {
             model.name.get_or_insert_with(|| OPENAI_MODEL.into());
+            if self.embeddings.url.is_none() {
+                self.embeddings.model.get_or_insert_with(|| OPENAI_EMBEDDINGS.into());
+            }
         }
     }
 
@@ -277,6 +317,16 @@ impl Settings {
                 }),
                 "svc.network",
                 "give a network's name; `host` would open services on every interface, and `none` cut them off",
+            ),
+            (
+                self.embeddings.is_half_set(),
+                "embeddings.model",
+                "search by meaning needs embeddings.model, and embeddings.url unless model.url serves it",
+            ),
+            (
+                self.voice.is_half_set(),
+                "voice.model",
+                "transcription needs voice.model, and voice.url unless model.url serves it",
             ),
             (
                 self.model.context_tokens.get() < 3000,

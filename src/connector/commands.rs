@@ -14,10 +14,9 @@ use crate::community::{MemberId, Profile, blocks, cards, members, memory, offers
 use crate::config::{Consent, WebUrl};
 use crate::engine::Engine;
 use crate::jobs::{Next, Outcome};
-use crate::matching;
 use crate::messaging::inbox;
 use crate::messaging::relay::Relay;
-use crate::store::{Db, Tx};
+use crate::store::Tx;
 
 const COMMANDS: &[(&str, &str)] = &[
     ("start", ""),
@@ -81,7 +80,7 @@ pub async fn run(
         "help" => say("help", json!({ "has_model": has_model, "commands": menu()? }))?,
         "new" => say("new_conversation", ())?,
         "find" if arguments.is_empty() => say("find_usage", ())?,
-        "find" => store.read(move |db| find(db, member, &arguments)).await?,
+        "find" => found(&connector.finder.search(Some(member), &arguments, FOUND_SHOWN).await?)?,
         "profile" if arguments.is_empty() => {
             return Ok(Next::Done.with(move |tx| show_card(tx, member, &route)));
         }
@@ -124,8 +123,7 @@ fn reply_with(route: Route, act: impl Fn(&Tx<'_>) -> Result<String> + Send + Syn
     Next::Done.with(move |tx| route.message(act(tx)?).send(tx))
 }
 
-fn find(db: &Db, member: MemberId, query: &str) -> Result<String> {
-    let people = matching::search(db, member, query, FOUND_SHOWN)?;
+fn found(people: &[directory::Person]) -> Result<String> {
     let cards = people.iter().map(|person| say("card", person)).collect::<Result<Vec<_>>>()?;
     say("find_results", json!({ "cards": cards, "first": people.first().map(|person| &person.handle) }))
 }

@@ -23,6 +23,7 @@ use std::sync::Arc;
 use crate::config::{Config, WebUrl};
 use crate::engine::{Engine, Fault};
 use crate::jobs::{Handler, Next};
+use crate::matching::search::Finder;
 use crate::safety::Screener;
 use crate::services::sidecars::Sidecars;
 use crate::store::Store;
@@ -39,6 +40,7 @@ pub struct Connector {
     pub store: Store,
     pub config: Config,
     pub engine: Engine,
+    pub finder: Arc<Finder>,
     pub screener: Screener,
     pub sidecars: Sidecars,
     /// Where harnessd reaches the tools.

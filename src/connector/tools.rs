@@ -19,7 +19,7 @@ use crate::messaging::relay::{self, Relay};
 use crate::safety::events::Subject;
 use crate::safety::{Outage, Verdict};
 use crate::store::{Db, Tx};
-use crate::{clock, matching, text};
+use crate::{clock, text};
 
 /// harnessd gives a call 30 seconds. A slower verdict is waited for in the queue.
 const SCREENING_TIME: Duration = Duration::from_secs(10);
@@ -30,12 +30,12 @@ const EARLIER_MESSAGES: u32 = 5;
 pub static SOCIAL: LazyLock<Vec<Tool>> = LazyLock::new(|| tools::load("prompts/social-tools.json"));
 
 enum Call {
+    Search(Search),
     Read(Read),
     Change(Change),
 }
 
 enum Read {
-    Search(Search),
     Profile(Named),
     Updates,
     OwnProfile,
@@ -85,6 +85,7 @@ pub async fn call(connector: &Connector, caller: Caller, name: &str, arguments: 
     }
     let call = match parse(name, arguments) {
         Err(fault) => return Ok(json!({ "error": fault })),
+        Ok(Call::Search(call)) => return search(connector, caller.member, call).await,
         Ok(Call::Read(call)) => return connector.store.read(move |db| read(db, caller.member, call)).await,
         Ok(Call::Change(call)) => call,
     };
@@ -133,7 +134,7 @@ fn parse(name: &str, arguments: &str) -> Result<Call, String> {
     let unknown = || "there is no such tool".to_owned();
     let tool = SOCIAL.iter().find(|tool| tool.name == name).ok_or_else(unknown)?;
     Ok(match name {
-        "search_users" => Call::Read(Read::Search(tool.arguments(arguments)?)),
+        "search_users" => Call::Search(tool.arguments(arguments)?),
         "get_user_profile" => Call::Read(Read::Profile(tool.arguments(arguments)?)),
         "get_updates" => Call::Read(Read::Updates),
         "get_my_profile" => Call::Read(Read::OwnProfile),
@@ -145,14 +146,16 @@ fn parse(name: &str, arguments: &str) -> Result<Call, String> {
     })
 }
 
+async fn search(connector: &Connector, member: MemberId, Search { query, limit }: Search) -> Result<Value> {
+    if query.trim().is_empty() {
+        return Ok(json!({ "error": "query is empty; get_updates lists recent cards" }));
+    }
+    let limit = limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_RESULTS);
+    Ok(json!({ "members": connector.finder.search(Some(member), &query, limit).await? }))
+}
+
 fn read(db: &Db, member: MemberId, call: Read) -> Result<Value> {
     Ok(match call {
-        Read::Search(Search { query, .. }) if query.trim().is_empty() => {
-            json!({ "error": "query is empty; get_updates lists recent cards" })
-        }
-        Read::Search(Search { query, limit }) => {
-            json!({ "members": matching::search(db, member, &query, limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_RESULTS))? })
-        }
         Read::Profile(Named { name }) => match directory::look_up(db, &name)? {
             Lookup::Found(person) => json!({ "has_card": person.card.is_some(), "member": person }),
             Lookup::Ambiguous(choices) => json!({ "status": "ambiguous_name", "choices": choices }),

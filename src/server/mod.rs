@@ -19,6 +19,7 @@ use crate::connector::Connector;
 use crate::engine::Engine;
 use crate::health::{Health, State};
 use crate::jobs::Queue;
+use crate::matching::search::Finder;
 use crate::safety::Screener;
 use crate::services::sidecars::Sidecars;
 use crate::store::Store;
@@ -50,12 +51,15 @@ pub async fn serve(config: Config) -> Result<()> {
         config: config.clone(),
         engine,
         sidecars,
+        finder: Finder::new(store.clone(), config.clone(), client.clone(), health.clone()),
         screener: Screener::new(client.clone(), health.clone()),
         mcp_url: settings.mcp.url.clone().unwrap_or_else(|| Mcp::local_url(mcp_address)),
         listeners: Default::default(),
         live: Default::default(),
     });
     let mut handlers = connector.handlers();
+    handlers.extend(connector.finder.handlers());
+    follow_settings(&connector).await;
     handlers.push(housekeeping::start(&store).await);
     let mut routes = health::routes(store.clone(), health.clone())
         .merge(mcp::agents::routes(connector.clone(), stop.clone()));
@@ -74,13 +78,16 @@ pub async fn serve(config: Config) -> Result<()> {
     finishing.spawn(http::serve(listener, routes, stop.clone()));
     finishing.spawn(Queue::new(store.clone(), handlers).run(stop.clone()));
     // Runs that are being drained still need their tools.
-    helping.spawn(http::serve(mcp_listener, mcp::social_routes(connector), CancellationToken::new()));
+    helping.spawn(http::serve(mcp_listener, mcp::social_routes(connector.clone()), CancellationToken::new()));
     helping.spawn(control.serve(store, ports));
 
     loop {
         tokio::select! {
             () = signals.stop.requested() => break,
-            _ = signals.reload.recv() => reload(&config, &health),
+            _ = signals.reload.recv() => {
+                reload(&config, &health);
+                follow_settings(&connector).await;
+            }
             // Carrying on without a part would accept messages and never answer them.
             Some(Err(error)) = finishing.join_next() => return Err(error).context("a part of the server stopped"),
         }
@@ -95,6 +102,13 @@ pub async fn serve(config: Config) -> Result<()> {
     }
     tracing::warn!("unfinished work resumes at the next start");
     Ok(())
+}
+
+/// Schedules the work that the settings call for. A full disk must not stop start-up.
+async fn follow_settings(connector: &Connector) {
+    if let Err(error) = connector.finder.catch_up().await {
+        tracing::error!("cannot schedule background work: {error:#}");
+    }
 }
 
 async fn bind(Listen(address): Listen, key: &str) -> Result<TcpListener> {
