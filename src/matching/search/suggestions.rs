@@ -1,0 +1,42 @@
+//! Whom a member might like to meet.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::best;
+use super::fit::Judge;
+use super::keywords::{self, Term};
+use super::vocabulary::Forms;
+use crate::community::terms::Side;
+use crate::community::{MemberId, blocks};
+use crate::store::Db;
+
+const SHORTLIST: usize = 100;
+/// Below this, two cards share no more than a stray word.
+const LEAST_FIT: f32 = 0.06;
+
+pub fn for_member(db: &Db, member: MemberId, limit: usize) -> Result<Vec<MemberId>> {
+    let mut judge = Judge::new(db)?;
+    let mine = judge.read(db, member)?;
+    let mut others = BTreeSet::new();
+    for side in [Side::Offers, Side::Seeks] {
+        let term = |(topic, weight): &(usize, f32)| {
+            Ok(Term { forms: Forms::of(db, &judge.topics[*topic].0)?, weight: *weight, is_vague: false })
+        };
+        let terms: Vec<Term> = mine.side(side).topics.iter().map(term).collect::<Result<_>>()?;
+        others.extend(keywords::shortlist(db, &terms, SHORTLIST)?);
+    }
+    let mut fitting = Vec::new();
+    for other in others.into_iter().filter(|other| *other != member) {
+        let theirs = judge.read(db, other)?;
+        let fit = judge.fit(&mine, &theirs);
+        if fit >= LEAST_FIT
+            && !blocks::has_blocked(db, member, other)?
+            && !blocks::has_blocked(db, other, member)?
+        {
+            fitting.push((other, fit));
+        }
+    }
+    Ok(best(fitting, limit).into_iter().map(|(other, _)| other).collect())
+}
