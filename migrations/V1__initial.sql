@@ -37,11 +37,12 @@ CREATE TABLE identities (
     created_at INTEGER NOT NULL
 ) STRICT;
 
--- Every handle ever held, so that none passes to someone else.
+-- Every handle ever held, so that none passes to someone else. An erased member's are kept as fingerprints.
 CREATE TABLE handles (
     handle      TEXT PRIMARY KEY,
     identity_id INTEGER NOT NULL REFERENCES identities
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX handles_by_identity ON handles (identity_id);
 
 CREATE TABLE members (
     id             INTEGER PRIMARY KEY REFERENCES identities,
@@ -51,8 +52,13 @@ CREATE TABLE members (
     first_name_key TEXT,
     unchecked_name TEXT,                 -- replaces `name` once the screener has passed it
     language       TEXT,
-    joined_at      INTEGER NOT NULL
+    joined_at      INTEGER NOT NULL,
+    standing       TEXT NOT NULL DEFAULT 'member', -- or 'lapsed' on leaving the group, or 'banned'
+    is_invited     INTEGER NOT NULL DEFAULT 0,     -- and so need not be in the group
+    is_organiser   INTEGER NOT NULL DEFAULT 0,
+    checked_at     INTEGER NOT NULL DEFAULT 0      -- when they were last seen in the group
 ) STRICT;
+CREATE INDEX members_organising ON members (id) WHERE is_organiser;
 CREATE INDEX members_by_name ON members (name_key);
 CREATE INDEX members_by_first_name ON members (first_name_key);
 
@@ -72,6 +78,34 @@ CREATE TABLE blocks (
     blocked_id INTEGER NOT NULL REFERENCES identities,
     PRIMARY KEY (member_id, blocked_id)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX blocks_by_blocked ON blocks (blocked_id);
+
+-- The accounts of erased members who were blocked, reported or banned, so that erasure undoes none of those.
+CREATE TABLE departed (
+    fingerprint TEXT PRIMARY KEY,
+    identity_id INTEGER NOT NULL REFERENCES identities,
+    is_banned   INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE invites (
+    id           INTEGER PRIMARY KEY AUTOINCREMENT,
+    hash         BLOB NOT NULL UNIQUE,
+    is_organiser INTEGER NOT NULL,
+    most_uses    INTEGER,
+    uses         INTEGER NOT NULL DEFAULT 0,
+    expires_at   INTEGER
+) STRICT;
+
+CREATE TABLE reports (
+    id          INTEGER PRIMARY KEY AUTOINCREMENT,
+    member_id   INTEGER NOT NULL REFERENCES members ON DELETE CASCADE,
+    reported_id INTEGER NOT NULL REFERENCES identities,
+    reason      TEXT NOT NULL,
+    outcome     TEXT, -- 'banned' or 'dismissed'
+    created_at  INTEGER NOT NULL
+) STRICT;
+CREATE INDEX reports_by_member ON reports (member_id);
+CREATE INDEX reports_by_reported ON reports (reported_id);
 
 -- Private to its member.
 CREATE TABLE memories (
@@ -88,7 +122,7 @@ CREATE TABLE memories (
 
 -- Private to its member.
 CREATE TABLE insights (
-    id         INTEGER PRIMARY KEY,
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
     member_id  INTEGER NOT NULL REFERENCES members ON DELETE CASCADE,
     insight    TEXT NOT NULL,
     created_at INTEGER NOT NULL,
@@ -275,6 +309,46 @@ CREATE INDEX asks_by_member ON asks (member_id, conversation_id);
 
 -- matching
 
+CREATE TABLE participation (
+    member_id     INTEGER PRIMARY KEY REFERENCES members ON DELETE CASCADE,
+    is_paused     INTEGER NOT NULL DEFAULT 0,
+    in_rounds     INTEGER,                    -- NULL until they have been asked
+    heard_at      INTEGER NOT NULL DEFAULT 0, -- when they last answered an introduction, or asked for more
+    was_left_out  INTEGER NOT NULL DEFAULT 0, -- of the last round
+    was_suggested INTEGER NOT NULL DEFAULT 0, -- a first match
+    wish_told_at  INTEGER NOT NULL DEFAULT 0
+) STRICT;
+
+CREATE TABLE rounds (
+    id      INTEGER PRIMARY KEY AUTOINCREMENT,
+    held_at INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE introductions (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    origin     TEXT NOT NULL, -- 'request', 'suggestion', 'wish' or 'round'
+    round_id   INTEGER REFERENCES rounds,
+    stage      TEXT NOT NULL, -- 'planned', 'open', then 'expired', or 'made' and 'followed_up'
+    created_at INTEGER NOT NULL,
+    due_at     INTEGER NOT NULL -- when its stage ends
+) STRICT;
+CREATE INDEX introductions_by_round ON introductions (round_id);
+
+-- One member's half of an introduction. The other never sees it.
+CREATE TABLE sides (
+    introduction_id INTEGER NOT NULL REFERENCES introductions ON DELETE CASCADE,
+    member_id       INTEGER NOT NULL REFERENCES members,
+    other_id        INTEGER NOT NULL,
+    is_first        INTEGER NOT NULL, -- it began with them
+    was_shown       INTEGER NOT NULL DEFAULT 0,
+    answer          INTEGER,
+    agreed_at       INTEGER, -- stays if they withdraw
+    shares_username INTEGER NOT NULL DEFAULT 0,
+    has_met         INTEGER,
+    PRIMARY KEY (introduction_id, member_id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX sides_by_member ON sides (member_id, other_id);
+
 -- Private to its member: whom they want to hear of.
 CREATE TABLE wishes (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -305,6 +379,13 @@ CREATE TABLE exchanges (
     work       TEXT, -- the tool calls and results in between
     echo       TEXT, -- what the provider wants back with the answer
     PRIMARY KEY (member_id, seq)
+) STRICT, WITHOUT ROWID;
+
+-- The conversations that harnessd may hold for a member.
+CREATE TABLE remote_conversations (
+    member_id INTEGER NOT NULL REFERENCES members ON DELETE CASCADE,
+    id        TEXT NOT NULL,
+    PRIMARY KEY (member_id, id)
 ) STRICT, WITHOUT ROWID;
 
 -- safety

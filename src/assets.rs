@@ -1,14 +1,11 @@
-//! The embedded files, and the prompts and fixed wording among them as templates.
+//! The embedded files, and the prompts among them as templates.
 
-use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use minijinja::value::Serde;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior};
 use serde::Serialize;
-
-use crate::text;
 
 #[derive(rust_embed::Embed)]
 #[folder = "assets"]
@@ -30,21 +27,6 @@ pub fn under(folder: &str) -> impl Iterator<Item = String> + use<> {
     Assets::iter().filter_map(move |path| path.strip_prefix(&folder).map(Into::into))
 }
 
-/// A fixed message, as Markdown. Every value is escaped, so a member's text stays text.
-pub fn say(name: &str, values: impl Serialize) -> Result<String> {
-    static WORDING: LazyLock<Environment<'static>> = LazyLock::new(|| {
-        let sources: BTreeMap<String, String> =
-            toml::from_str(&file("wording/en.toml")).expect("the wording is valid TOML");
-        let mut templates = environment(sources);
-        templates.set_formatter(|out, _, value| {
-            let shown = value.to_string();
-            Ok(out.write_str(&if value.is_safe() { shown } else { text::escape_markdown(&shown) })?)
-        });
-        templates
-    });
-    render(&WORDING, name, values)
-}
-
 /// Text for a model, from `assets/prompts/<name>.md`.
 pub fn prompt(name: &str, values: impl Serialize) -> Result<String> {
     static PROMPTS: LazyLock<Environment<'static>> = LazyLock::new(|| {
@@ -55,7 +37,7 @@ pub fn prompt(name: &str, values: impl Serialize) -> Result<String> {
     render(&PROMPTS, name, values)
 }
 
-fn environment(sources: impl IntoIterator<Item = (String, String)>) -> Environment<'static> {
+pub(crate) fn environment(sources: impl IntoIterator<Item = (String, String)>) -> Environment<'static> {
     let mut templates = Environment::new();
     templates.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     templates.set_auto_escape_callback(|_| AutoEscape::None);
@@ -65,7 +47,7 @@ fn environment(sources: impl IntoIterator<Item = (String, String)>) -> Environme
     templates
 }
 
-fn render(templates: &Environment<'_>, name: &str, values: impl Serialize) -> Result<String> {
+pub(crate) fn render(templates: &Environment<'_>, name: &str, values: impl Serialize) -> Result<String> {
     let rendered = templates.get_template(name).and_then(|template| template.render(Serde(values)));
     Ok(rendered.with_context(|| format!("fill in the template {name}"))?.trim().into())
 }

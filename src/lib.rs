@@ -23,3 +23,4 @@ pub mod services;
 pub mod store;
 pub mod telegram;
 pub mod text;
+pub mod wording;

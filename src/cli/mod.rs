@@ -4,8 +4,10 @@ mod agent;
 mod config;
 mod flags;
 mod import;
+mod invite;
 mod jobs;
 mod logging;
+mod round;
 mod safety;
 mod svc;
 mod verify;
@@ -33,6 +35,10 @@ struct Cli {
 enum Command {
     /// Run the bot
     Serve,
+    /// Make a link that lets someone join, or become an organiser
+    Invite(invite::Arguments),
+    /// Show whom a round would pair, or hold one now
+    Round(round::Arguments),
     /// Run sidecar services, whose tools the Connector can use
     Svc(svc::Arguments),
     /// Give software agents endpoints of their own
@@ -77,6 +83,8 @@ fn run(matches: &ArgMatches) -> Result<ExitCode> {
         Command::Svc(arguments) => return block_on(svc::run(loaded.settings, arguments)),
         Command::Config { json } => print(&config::show(&loaded, json)?),
         Command::Agent(arguments) => print(&block_on(agent::run(&loaded.settings, arguments))?),
+        Command::Invite(arguments) => print(&block_on(invite::run(&loaded.settings, arguments))?),
+        Command::Round(arguments) => print(&block_on(round::run(&loaded.settings, arguments))?),
         Command::Verify(arguments) => print(&block_on(verify::run(&loaded.settings, arguments))?),
         Command::Safety(arguments) => print(&block_on(safety::run(&loaded.settings, arguments))?),
         Command::Import(source) => print(&block_on(import::run(&loaded, source))?),

@@ -17,3 +17,11 @@ pub fn set(tx: &Tx<'_>, member: MemberId, other: i64, is_blocked: bool) -> Resul
 pub fn has_blocked(db: &Db, member: MemberId, other: i64) -> Result<bool> {
     db.exists("SELECT 1 FROM blocks WHERE member_id = ? AND blocked_id = ?", [member, other])
 }
+
+pub fn stands_between(db: &Db, one: MemberId, other: MemberId) -> Result<bool> {
+    Ok(has_blocked(db, one, other)? || has_blocked(db, other, one)?)
+}
+
+pub fn of(db: &Db, member: MemberId) -> Result<Vec<i64>> {
+    db.all("SELECT blocked_id FROM blocks WHERE member_id = ?", [member], |row| row.get(0))
+}

@@ -4,9 +4,13 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::directory::{self, Person};
-use super::{MemberId, Profile, consent, index, memory};
+use super::{MemberId, Profile, admission, consent, index, memory};
 use crate::clock::{self, Millis};
+use crate::jobs;
 use crate::store::{Db, Json, Tx};
+
+/// The job that follows up a member's new card.
+pub const PUBLISHED: &str = "published";
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Card {
@@ -43,9 +47,15 @@ pub fn get(db: &Db, member: MemberId) -> Result<Option<Card>> {
 
 /// Makes `profile` public. The caller has the member's consent to this exact text.
 pub fn publish(tx: &Tx<'_>, member: MemberId, profile: &Profile, author: Author) -> Result<()> {
-    publish_as_of(tx, member, profile, author, clock::now())
+    // A summary or a screened card can come through after a ban.
+    if !admission::is_in(tx, member)? {
+        return Ok(());
+    }
+    publish_as_of(tx, member, profile, author, clock::now())?;
+    jobs::enqueue(tx, PUBLISHED, &member.to_string(), &())
 }
 
+/// The same for a card from elsewhere, which is news to no one.
 pub fn publish_as_of(
     tx: &Tx<'_>,
     member: MemberId,

@@ -1,4 +1,4 @@
-//! Proposals: text that a model wrote, held until its member says yes or no to it.
+//! Proposals: text that a model wrote, or a step that cannot be undone, held until its member says yes or no to it.
 //!
 //! A button carries only a random token. The text that a yes releases is the text stored here,
 //! which is the text that the member was shown.
@@ -8,12 +8,14 @@ use serde::{Deserialize, Serialize};
 
 use super::MemberId;
 use super::cards::Card;
-use super::outbox::Choice;
-use crate::clock::{self, DAY, Millis};
+use super::outbox::Route;
+use crate::clock::{self, DAY, HOUR, Millis};
 use crate::store::{Db, Json, Tx};
 use crate::text;
 
 const OPEN_FOR: Millis = 7 * DAY;
+/// A stray tap on an old button must not erase anything.
+const ERASING_OPEN_FOR: Millis = HOUR;
 const KEPT_PER_KIND: u32 = 50;
 const YES: &str = "yes:";
 const NO: &str = "no:";
@@ -23,6 +25,9 @@ const NO: &str = "no:";
 pub enum Subject {
     Card(Card),
     Relay { to: MemberId, text: String },
+    Announcement(String),
+    ClearMemory,
+    Forget,
 }
 
 pub enum Decision {
@@ -33,17 +38,21 @@ pub enum Decision {
     NotOpen,
 }
 
-/// Stores a proposal and returns its buttons, yes first.
+/// Stores a proposal, and shows it with the entry `wording` and its buttons, yes first.
 pub fn propose(
     tx: &Tx<'_>,
     member: MemberId,
+    route: &Route,
     subject: &Subject,
-    yes: String,
-    no: String,
-) -> Result<Vec<Choice>> {
-    let kind = match subject {
-        Subject::Card(_) => withdraw_card_offers(tx, member).map(|()| "card")?,
-        Subject::Relay { .. } => "relay",
+    wording: &str,
+    values: impl Serialize,
+) -> Result<()> {
+    let (kind, yes, no) = match subject {
+        Subject::Card(_) => withdraw_card_offers(tx, member).map(|()| ("card", "publish", "not_now"))?,
+        Subject::Relay { .. } => ("relay", "send", "cancel"),
+        Subject::Announcement(_) => ("announcement", "send_to_all", "cancel"),
+        Subject::ClearMemory => ("clear", "clear", "cancel"),
+        Subject::Forget => ("forget", "forget", "cancel"),
     };
     let token = text::random_token();
     tx.run(
@@ -55,15 +64,14 @@ pub fn propose(
              (SELECT rowid FROM proposals WHERE member_id = ? AND kind = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
         (member, kind, KEPT_PER_KIND),
     )?;
-    Ok(vec![
-        Choice { label: yes, value: format!("{YES}{token}") },
-        Choice { label: no, value: format!("{NO}{token}") },
-    ])
+    let choices =
+        vec![route.choice(yes, format!("{YES}{token}"))?, route.choice(no, format!("{NO}{token}"))?];
+    route.ask(tx, wording, values, choices)
 }
 
 /// Takes `member`'s answer. Only the first one counts.
 pub fn decide(tx: &Tx<'_>, member: MemberId, choice: &str) -> Result<Decision> {
-    let Some(token) = choice.strip_prefix(YES).or_else(|| choice.strip_prefix(NO)) else {
+    let Some(token) = token_in(choice) else {
         return Ok(Decision::NotOpen);
     };
     Ok(match find(tx, member, token)? {
@@ -76,10 +84,20 @@ pub fn decide(tx: &Tx<'_>, member: MemberId, choice: &str) -> Result<Decision> {
     })
 }
 
+/// Whether `choice` answers the member's own `/forget`.
+pub fn is_about_forgetting(db: &Db, member: MemberId, choice: &str) -> Result<bool> {
+    let found = token_in(choice).map(|token| find(db, member, token)).transpose()?;
+    Ok(matches!(found, Some(Some(Some(Json(Subject::Forget))))))
+}
+
+fn token_in(choice: &str) -> Option<&str> {
+    choice.strip_prefix(YES).or_else(|| choice.strip_prefix(NO))
+}
+
 fn find(db: &Db, member: MemberId, token: &str) -> Result<Option<Option<Json<Subject>>>> {
     db.value(
-        "SELECT subject FROM proposals WHERE token = ? AND member_id = ? AND created_at > ?",
-        (token, member, clock::now() - OPEN_FOR),
+        "SELECT subject FROM proposals WHERE token = ?1 AND member_id = ?2 AND created_at > ?3 - iif(kind IN ('clear', 'forget'), ?4, ?5)",
+        (token, member, clock::now(), ERASING_OPEN_FOR, OPEN_FOR),
     )
 }
 

@@ -8,6 +8,8 @@ use super::{MemberId, cards};
 use crate::store::Db;
 use crate::text;
 
+/// An id that is no one's, for asking on behalf of a whole group.
+pub const NO_ONE: MemberId = 0;
 const MOST_CHOICES: u32 = 10;
 
 /// A member or an agent, as any member may see them.
@@ -50,11 +52,12 @@ pub fn look_up(db: &Db, typed: &str) -> Result<Lookup> {
     let key = &typed_key(typed);
     let by_handle = identities::by_handle(db, key)?;
     let mut ids: Vec<MemberId> = by_handle.iter().map(|found| found.id).collect();
-    // An agent's handle can be a plain name, which must not take messages meant for a person.
-    if by_handle.is_none_or(|found| found.is_agent) && !typed.trim().starts_with("agent:") {
+    // A handle that an agent or a member chose can be a plain name, which must not take messages meant for a namesake.
+    let is_plain = |found: &Identity| found.is_agent || !key.contains(|c: char| c.is_ascii_digit());
+    if by_handle.as_ref().is_none_or(is_plain) && !typed.trim().starts_with("agent:") {
         ids.extend(db.all(
-            "SELECT id FROM members WHERE name_key = ?1 OR first_name_key = ?1 LIMIT ?2",
-            (key, MOST_CHOICES),
+            "SELECT id FROM members WHERE (name_key = ?1 OR first_name_key = ?1) AND id IS NOT ?3 LIMIT ?2",
+            (key, MOST_CHOICES, by_handle.map(|found| found.id)),
             |row| row.get::<_, i64>(0),
         )?);
     }
@@ -63,6 +66,17 @@ pub fn look_up(db: &Db, typed: &str) -> Result<Lookup> {
         0 => Lookup::Unknown,
         1 => Lookup::Found(people.remove(0)),
         _ => Lookup::Ambiguous(people),
+    })
+}
+
+/// Whoever `typed` names beyond doubt: by a handle that they hold or held, or by a whole name that is theirs alone.
+pub fn exactly(db: &Db, typed: &str) -> Result<Option<Person>> {
+    if let Some(holder) = identities::by_handle(db, &typed_key(typed))? {
+        return person(db, holder.id).map(Some);
+    }
+    Ok(match look_up(db, typed)? {
+        Lookup::Found(person) if person.is_named_exactly(typed) => Some(person),
+        _ => None,
     })
 }
 

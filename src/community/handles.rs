@@ -2,8 +2,70 @@
 
 use anyhow::Result;
 
-use crate::store::Tx;
+use crate::store::{self, Db, Tx};
 use crate::{clock, ids};
+
+pub const RULE: &str = "a name is 3 to 32 lower-case letters and digits, in words joined by -";
+/// A handle is never freed, so each member gets only so many.
+const MOST_HELD: usize = 6;
+
+#[derive(serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Chosen {
+    Done,
+    Malformed,
+    Taken,
+    TooMany,
+}
+
+pub fn is_well_formed(handle: &str) -> bool {
+    let is_word = |word: &str| {
+        !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+    };
+    (3..=32).contains(&handle.len()) && handle.split('-').all(is_word)
+}
+
+/// Whether anyone holds it, or ever did.
+pub fn is_taken(db: &Db, handle: &str) -> Result<bool> {
+    db.exists("SELECT 1 FROM handles WHERE handle IN (?, ?)", (handle, store::fingerprint(db, handle)?))
+}
+
+/// Gives a member the handle that they asked for. Their earlier ones still reach them.
+pub fn choose(tx: &Tx<'_>, id: i64, handle: &str) -> Result<Chosen> {
+    let held = held_by(tx, id)?;
+    if held.iter().any(|known| known == handle) {
+        return tx.run("UPDATE identities SET handle = ? WHERE id = ?", (handle, id)).map(|_| Chosen::Done);
+    }
+    Ok(if !is_well_formed(handle) {
+        Chosen::Malformed
+    } else if is_taken(tx, handle)? {
+        Chosen::Taken
+    } else if held.len() >= MOST_HELD {
+        Chosen::TooMany
+    } else {
+        give(tx, id, handle).map(|()| Chosen::Done)?
+    })
+}
+
+pub fn held_by(db: &Db, id: i64) -> Result<Vec<String>> {
+    db.all("SELECT handle FROM handles WHERE identity_id = ?", [id], |row| row.get(0))
+}
+
+/// Retires an identity under a handle that says nothing of it, and returns that. The old ones are
+/// made from a name, so only their fingerprints stay taken.
+pub fn erase(tx: &Tx<'_>, id: i64) -> Result<String> {
+    for handle in held_by(tx, id)? {
+        tx.run("UPDATE handles SET handle = ? WHERE handle = ?", (store::fingerprint(tx, &handle)?, handle))?;
+    }
+    let anonymous = unused(tx, "former")?;
+    give(tx, id, &anonymous)?;
+    retire(tx, id).map(|()| anonymous)
+}
+
+fn give(tx: &Tx<'_>, id: i64, handle: &str) -> Result<()> {
+    tx.run("UPDATE identities SET handle = ? WHERE id = ?", (handle, id))?;
+    tx.run("INSERT INTO handles (handle, identity_id) VALUES (?, ?)", (handle, id)).map(drop)
+}
 
 /// Makes an identity whose handle is based on `name`, and returns its id.
 pub fn new_member(tx: &Tx<'_>, name: &str) -> Result<i64> {
@@ -33,9 +95,7 @@ fn create(tx: &Tx<'_>, kind: &str, handle: &str, principal: Option<&str>) -> Res
 /// Gives an identity a handle based on `name`, unless `current` is one. The old one stays theirs.
 pub fn base_on(tx: &Tx<'_>, id: i64, current: &str, name: &str) -> Result<()> {
     if current.rsplit_once('-').is_none_or(|(known, _)| known != stem(name)) {
-        let handle = unused(tx, name)?;
-        tx.run("UPDATE identities SET handle = ? WHERE id = ?", (&handle, id))?;
-        tx.run("INSERT INTO handles (handle, identity_id) VALUES (?, ?)", (&handle, id))?;
+        give(tx, id, &unused(tx, name)?)?;
     }
     Ok(())
 }
@@ -60,7 +120,7 @@ fn unused(tx: &Tx<'_>, name: &str) -> Result<String> {
     let mut ceiling: u32 = 100;
     loop {
         let handle = format!("{stem}-{}", fastrand::u32(10..ceiling));
-        if !tx.exists("SELECT 1 FROM handles WHERE handle = ?", [&handle])? {
+        if !is_taken(tx, &handle)? {
             return Ok(handle);
         }
         ceiling = ceiling.saturating_mul(3);

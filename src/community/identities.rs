@@ -39,6 +39,10 @@ pub fn by_uid(db: &Db, uid: &str) -> Result<Option<Identity>> {
     db.one("SELECT id, uid, handle, kind FROM identities WHERE uid = ? AND NOT is_removed", [uid], read)
 }
 
+pub fn is_removed(db: &Db, id: i64) -> Result<bool> {
+    db.exists("SELECT 1 FROM identities WHERE id = ? AND is_removed", [id])
+}
+
 /// Agents, and members with a card, in the order of their `uid`.
 pub fn listed(db: &Db, after_uid: &str, limit: u32) -> Result<Vec<Identity>> {
     db.all(

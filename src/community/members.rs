@@ -1,10 +1,10 @@
 //! Members, and the channel accounts through which they are known and reached.
 
 use anyhow::{Context, Result};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::outbox::{Channel, Route};
-use super::{MemberId, directory, handles, index};
+use super::{MemberId, departed, directory, handles, index};
 use crate::clock::{self, Millis};
 use crate::store::{Db, Tx};
 use crate::text;
@@ -14,7 +14,7 @@ const NAME_CHARS: usize = 64;
 const NO_NAME: &str = "Member";
 
 /// Someone as their channel describes them. Only `channel` and `address` say who they are.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Account {
     pub channel: Channel,
     pub address: String,
@@ -42,38 +42,55 @@ pub struct Arrival {
     pub is_back: bool,
     /// Their name now waits for [`settle_name`].
     pub needs_name_check: bool,
+    pub language: Option<String>,
 }
 
 /// Finds the account's member, making one on first contact, and keeps their name up to date.
 pub fn arrive(tx: &Tx<'_>, account: &Account, names_are_screened: bool) -> Result<Arrival> {
     let name = tidy_name(&account.name);
-    let known: Option<(MemberId, String, Option<String>, bool)> = tx.one(
-        "SELECT member_id, name, username, reachable FROM accounts WHERE channel = ? AND address = ?",
+    type Known = (MemberId, String, Option<String>, bool, Option<String>);
+    let known: Option<Known> = tx.one(
+        "SELECT id, accounts.name, username, reachable, language FROM accounts JOIN members ON id = member_id
+         WHERE channel = ? AND address = ?",
         (account.channel, &account.address),
         |row| row.try_into(),
     )?;
-    let (member, is_renamed, is_back) = match known {
-        Some((member, known_name, username, true)) if known_name == name && username == account.username => {
-            return Ok(Arrival { member, is_back: false, needs_name_check: false });
+    // Not every update says it.
+    let mut language = account.language.as_deref().map(|tag| text::one_line(tag, 16));
+    let (member, is_renamed, is_back, is_changed) = match known {
+        Some((member, known_name, username, reachable, known_language)) => {
+            language = language.or(known_language.clone());
+            (
+                member,
+                known_name != name,
+                !reachable,
+                username != account.username || language != known_language,
+            )
         }
-        Some((member, known_name, _, reachable)) => (member, known_name != name, !reachable),
-        None => (join(tx, account, clock::now())?, true, false),
+        None => (join(tx, account, clock::now())?, true, false, true),
     };
     if is_renamed && names_are_screened {
         tx.run("UPDATE members SET unchecked_name = ? WHERE id = ?", (&name, member))?;
     } else if is_renamed {
         rename(tx, member, &name)?;
     }
-    attach(tx, account, member)?;
-    Ok(Arrival { member, is_back, needs_name_check: is_renamed && names_are_screened })
+    if is_renamed || is_back || is_changed {
+        tx.run("UPDATE members SET language = ? WHERE id = ?", (&language, member))?;
+        attach(tx, account, member)?;
+    }
+    Ok(Arrival { member, is_back, needs_name_check: is_renamed && names_are_screened, language })
+}
+
+pub fn of_account(db: &Db, account: &Account) -> Result<Option<MemberId>> {
+    db.value(
+        "SELECT member_id FROM accounts WHERE channel = ? AND address = ?",
+        (account.channel, &account.address),
+    )
 }
 
 /// The member behind an account that another system knew, and whether they are new here.
 pub fn adopt(tx: &Tx<'_>, account: &Account, joined_at: Millis) -> Result<(MemberId, bool)> {
-    if let Some(member) = tx.value(
-        "SELECT member_id FROM accounts WHERE channel = ? AND address = ?",
-        (account.channel, &account.address),
-    )? {
+    if let Some(member) = of_account(tx, account)? {
         return Ok((member, false));
     }
     let member = join(tx, account, joined_at)?;
@@ -106,15 +123,10 @@ pub fn settle_name(tx: &Tx<'_>, member: MemberId, name: &str, is_allowed: bool) 
 fn join(tx: &Tx<'_>, account: &Account, at: Millis) -> Result<MemberId> {
     let id = handles::new_member(tx, &account.name)?;
     tx.run(
-        "INSERT INTO members (id, uid, name, language, joined_at) VALUES (?, ?, ?, ?, ?)",
-        (
-            id,
-            text::random_token(),
-            NO_NAME,
-            account.language.as_deref().map(|tag| text::one_line(tag, 16)),
-            at,
-        ),
+        "INSERT INTO members (id, uid, name, joined_at) VALUES (?, ?, ?, ?)",
+        (id, text::random_token(), NO_NAME, at),
     )?;
+    departed::resume(tx, account, id)?;
     tx.run("INSERT INTO memories (member_id) VALUES (?)", [id])?;
     Ok(id)
 }
@@ -147,11 +159,41 @@ pub fn get(db: &Db, id: MemberId) -> Result<Member> {
     .with_context(|| format!("there is no member {id}"))
 }
 
-/// Where to send what a member did not just ask for. `None` while they cannot be reached.
+/// Where to send what a member did not just ask for. `None` while they cannot be reached, or are shut out.
 pub fn home(db: &Db, member: MemberId) -> Result<Option<Route>> {
-    db.one("SELECT channel, address FROM accounts WHERE member_id = ? AND reachable", [member], |row| {
-        Ok(Route { channel: row.get(0)?, address: row.get(1)?, topic: None })
-    })
+    db.one(
+        "SELECT channel, address, language FROM accounts JOIN members ON id = member_id
+         WHERE id = ? AND reachable AND standing = 'member'",
+        [member],
+        |row| Ok(Route { channel: row.get(0)?, address: row.get(1)?, topic: None, language: row.get(2)? }),
+    )
+}
+
+/// Tells a member something at home, if they can be reached.
+pub fn tell(tx: &Tx<'_>, member: MemberId, name: &str, values: impl Serialize) -> Result<()> {
+    home(tx, member)?.map_or(Ok(()), |home| home.tell(tx, name, values))
+}
+
+/// Their @username, which only they may pass on.
+pub fn username(db: &Db, member: MemberId) -> Result<Option<String>> {
+    db.value("SELECT username FROM accounts WHERE member_id = ? AND username IS NOT NULL", [member])
+}
+
+/// The next members in the order of their ids.
+pub fn after(db: &Db, after: MemberId, limit: u32) -> Result<Vec<MemberId>> {
+    db.all("SELECT id FROM members WHERE id > ? ORDER BY id LIMIT ?", (after, limit), |row| row.get(0))
+}
+
+pub fn accounts(db: &Db, member: MemberId) -> Result<Vec<(Channel, String)>> {
+    db.all("SELECT channel, address FROM accounts WHERE member_id = ?", [member], |row| row.try_into())
+}
+
+/// Deletes a member and every row that is theirs alone.
+pub fn erase(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    for (channel, address) in accounts(tx, member)? {
+        departed::record(tx, member, channel, &address)?;
+    }
+    tx.run("DELETE FROM members WHERE id = ?", [member]).map(drop)
 }
 
 /// Records whether an account takes messages. Returns its member if that is news.

@@ -1,5 +1,7 @@
 //! What the Connector knows of a member in private. Only that member's own turns may read it.
 
+use std::ops::RangeInclusive;
+
 use anyhow::{Context, Result};
 
 use super::{MemberId, Profile};
@@ -97,13 +99,42 @@ pub fn save_insight(tx: &Tx<'_>, member: MemberId, insight: &str) -> Result<()> 
 
 /// The newest `limit` insights, oldest first.
 pub fn insights(db: &Db, member: MemberId, limit: u32) -> Result<Vec<String>> {
-    let mut newest = db.all(
-        "SELECT insight FROM insights WHERE member_id = ? ORDER BY id DESC LIMIT ?",
-        (member, limit),
-        |row| row.get(0),
+    Ok(numbered_insights(db, member, limit)?.into_iter().map(|(_, insight)| insight).collect())
+}
+
+/// The same with their ids.
+pub fn numbered_insights(db: &Db, member: MemberId, limit: u32) -> Result<Vec<(i64, String)>> {
+    let query = "SELECT * FROM (SELECT id, insight FROM insights WHERE member_id = ? ORDER BY id DESC LIMIT ?) ORDER BY id";
+    db.all(query, (member, limit), |row| row.try_into())
+}
+
+/// Returns what it said.
+pub fn drop_insight(tx: &Tx<'_>, member: MemberId, id: i64) -> Result<Option<String>> {
+    tx.value("DELETE FROM insights WHERE id = ? AND member_id = ? RETURNING insight", [id, member])
+}
+
+/// Drops the summary and any offer that was made from it, and returns what it said.
+pub fn drop_summary(tx: &Tx<'_>, member: MemberId) -> Result<Option<String>> {
+    let summary = get(tx, member)?.profile.map(|profile| profile.summary);
+    tx.run(
+        "UPDATE memories SET profile = NULL, offered = NULL, summarized_turns = turns WHERE member_id = ?",
+        [member],
     )?;
-    newest.reverse();
-    Ok(newest)
+    super::consent::withdraw_card_offers(tx, member).map(|()| summary)
+}
+
+pub fn clear(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    drop_summary(tx, member)?;
+    tx.run("DELETE FROM insights WHERE member_id = ?", [member])?;
+    age_activity(tx, member..=member, Millis::MAX)
+}
+
+pub fn age_activity(tx: &Tx<'_>, members: RangeInclusive<MemberId>, before: Millis) -> Result<()> {
+    tx.run(
+        "DELETE FROM activity WHERE member_id BETWEEN ? AND ? AND created_at < ?",
+        [*members.start(), *members.end(), before],
+    )
+    .map(drop)
 }
 
 pub fn add_activity(tx: &Tx<'_>, member: MemberId, kind: &str, content: &str, at: Millis) -> Result<()> {

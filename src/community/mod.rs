@@ -1,17 +1,24 @@
 //! Members and what belongs to each: a handle, a public card, private memory, and an outbox.
 
+pub mod admission;
+pub mod announcements;
 pub mod blocks;
 pub mod cards;
 pub mod consent;
+mod departed;
 pub mod directory;
 pub mod handles;
 pub mod identities;
 pub mod index;
+pub mod invites;
 pub mod members;
 pub mod memory;
 pub mod offers;
+pub mod organisers;
 pub mod outbox;
+pub mod participation;
 mod profile;
+pub mod reports;
 pub mod terms;
 pub mod tokens;
 

@@ -6,9 +6,8 @@ use serde_json::json;
 use super::cards::{self, Author, Card};
 use super::consent::{self, Subject};
 use super::directory::{self, Person};
-use super::outbox::{Outgoing, Route};
+use super::outbox::Route;
 use super::{MemberId, Profile, members, memory};
-use crate::assets::say;
 use crate::clock::{self, DAY};
 use crate::config::Consent;
 use crate::store::Tx;
@@ -33,15 +32,15 @@ pub fn consider(tx: &Tx<'_>, member: MemberId, profile: &Profile, consent: Conse
 pub fn offer(tx: &Tx<'_>, member: MemberId, route: &Route, profile: &Profile, author: Author) -> Result<()> {
     let person = directory::person(tx, member)?;
     let is_update = person.card.is_some();
-    let card = say("card", Person { card: Some(profile.clone()), ..person })?;
-    let choices = consent::propose(
+    memory::note_offer(tx, member, profile)?;
+    let values =
+        json!({ "person": Person { card: Some(profile.clone()), ..person }, "is_update": is_update });
+    consent::propose(
         tx,
         member,
+        route,
         &Subject::Card(Card { profile: profile.clone(), author }),
-        say("button_publish", ())?,
-        say("button_not_now", ())?,
-    )?;
-    memory::note_offer(tx, member, profile)?;
-    Outgoing { choices, ..route.message(say("card_offer", json!({ "card": card, "is_update": is_update }))?) }
-        .send(tx)
+        "card_offer",
+        values,
+    )
 }

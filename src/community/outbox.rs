@@ -1,12 +1,19 @@
 //! Messages on their way out. Each is a job in its chat's line, which that chat's channel works off.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use rusqlite::ToSql;
-use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
+use rusqlite::types::{FromSql, FromSqlResult, ToSqlOutput, ValueRef};
 use serde::{Deserialize, Serialize};
 
-use crate::jobs;
-use crate::store::Tx;
+use super::MemberId;
+use crate::clock::{self, MINUTE};
+use crate::store::{Db, Store, Tx, Word};
+use crate::{jobs, wording};
+
+/// Under half a second of Telegram's budget.
+pub const BULK_AHEAD: u32 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -21,6 +28,9 @@ pub struct Route {
     pub address: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub topic: Option<i64>,
+    /// What its reader reads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub language: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -42,6 +52,27 @@ pub struct Outgoing {
     /// What a reply to it answers, if not the Connector.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reply_target: Option<serde_json::Value>,
+    /// The channel's receipt for the message that this one answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answers: Option<String>,
+    /// A file that goes with it. It is made as it is sent, so that the queue holds no copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub export: Option<Export>,
+}
+
+/// One file of a member's data: all of it but the messages up to `after_post`, which an earlier file had.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Export {
+    pub member: MemberId,
+    pub after_post: i64,
+}
+
+/// What to tell a person who has just tapped or typed.
+pub enum Step {
+    /// It is done with, and any answer is on its way.
+    Taken,
+    /// The question is still open, or was never theirs to answer.
+    Remark(String),
 }
 
 /// The quick answer to a tap, which does not wait in the chat's line.
@@ -57,8 +88,53 @@ pub struct Acknowledgement {
 
 impl Route {
     pub fn message(&self, markdown: String) -> Outgoing {
-        Outgoing { to: self.clone(), markdown, choices: Vec::new(), carries: None, reply_target: None }
+        Outgoing {
+            to: self.clone(),
+            markdown,
+            choices: Vec::new(),
+            carries: None,
+            reply_target: None,
+            answers: None,
+            export: None,
+        }
     }
+
+    /// An entry of the fixed wording, in this reader's language.
+    pub fn say(&self, name: &str, values: impl Serialize) -> Result<String> {
+        wording::say(self.language.as_deref(), name, values)
+    }
+
+    pub fn tell(&self, tx: &Tx<'_>, name: &str, values: impl Serialize) -> Result<()> {
+        self.ask(tx, name, values, Vec::new())
+    }
+
+    pub fn ask(&self, tx: &Tx<'_>, name: &str, values: impl Serialize, choices: Vec<Choice>) -> Result<()> {
+        Outgoing { choices, ..self.message(self.say(name, values)?) }.send(tx)
+    }
+
+    /// A button that is labelled by the entry `button_<label>`.
+    pub fn choice(&self, label: &str, value: String) -> Result<Choice> {
+        Ok(Choice { label: self.say(&format!("button_{label}"), ())?, value })
+    }
+
+    pub fn remark(&self, name: &str) -> Result<Step> {
+        self.say(name, ()).map(Step::Remark)
+    }
+}
+
+/// Waits a little for the chats' lines to be nearly empty, and says whether they are. Whatever writes
+/// to many members does so a few at a time, after this, so that no reply queues behind all of them.
+pub async fn has_room(store: &Store) -> Result<bool> {
+    for _ in 0..50 {
+        // A line that backs off is due within the minute. One that Telegram holds for hours is not.
+        let crowded =
+            |db: &Db| jobs::has_due(db, Channel::Telegram.delivery_job(), BULK_AHEAD, clock::now() + MINUTE);
+        if !store.read(crowded).await? {
+            return Ok(true);
+        }
+        tokio::time::sleep(Duration::from_millis(40)).await;
+    }
+    Ok(false)
 }
 
 impl Outgoing {
@@ -74,6 +150,24 @@ impl Acknowledgement {
 }
 
 impl Channel {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Telegram => "telegram",
+        }
+    }
+
+    /// Its kinds of job, which are all keyed by chat.
+    pub const fn jobs(self) -> [&'static str; 3] {
+        [self.preparation_job(), self.delivery_job(), self.acknowledgement_job()]
+    }
+
+    /// What came in, and waits for the channel to look something up.
+    pub const fn preparation_job(self) -> &'static str {
+        match self {
+            Self::Telegram => "telegram.prepare",
+        }
+    }
+
     pub const fn delivery_job(self) -> &'static str {
         match self {
             Self::Telegram => "telegram.send",
@@ -89,17 +183,12 @@ impl Channel {
 
 impl ToSql for Channel {
     fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(match self {
-            Self::Telegram => "telegram".into(),
-        })
+        Ok(self.name().into())
     }
 }
 
 impl FromSql for Channel {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        match value.as_str()? {
-            "telegram" => Ok(Self::Telegram),
-            _ => Err(FromSqlError::InvalidType),
-        }
+        Word::column_result(value).map(|word| word.0)
     }
 }

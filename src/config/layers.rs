@@ -162,6 +162,7 @@ fn explain(fault: &figment::error::Kind) -> String {
         Some("u32" | "u64") => {
             format!("expected a whole number from {least}, in plain digits; found {found}")
         }
+        Some("i64") => format!("expected a whole number, such as -1001234567890; found {found}"),
         Some("boolean") => format!("expected true or false; found {found}"),
         _ => fault.to_string(),
     }

@@ -3,6 +3,7 @@
 mod layers;
 mod settings;
 mod sources;
+mod times;
 mod values;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use tokio::sync::watch;
 pub use layers::{Flags, Loaded};
 pub use settings::*;
 pub use sources::Entry;
+pub use times::{Weekly, Zone};
 pub use values::{Listen, Secret, WebUrl, is_loopback};
 
 /// The current settings. Take one snapshot for a piece of work, so that it sees one version.
@@ -35,6 +37,7 @@ impl Config {
     /// On an error the running settings stay.
     pub fn reload(&self) -> Result<bool> {
         let mut settings = Loaded::read(&self.flags)?.settings;
+        settings.wording()?.install();
         let needs_restart = settings.keep_fixed(&self.get());
         self.current.send_replace(Arc::new(settings));
         Ok(needs_restart)

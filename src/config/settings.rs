@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
 
+use super::times::{Weekly, Zone};
 use super::values::{Listen, Secret, WebUrl};
+use crate::wording::Wording;
 
 /// Variables read besides each key's own `APPLIANCE_…` name.
 pub const ALIASES: &[(&str, &str)] = &[
@@ -58,6 +60,7 @@ section!(Settings {
     public_url: Option<WebUrl>,
     shutdown_seconds: u16 = 8,
     catalog_dir: PathBuf = "catalog".into(),
+    wording_dir: Option<PathBuf>,
     stack: Option<String>,
     svc: Svc,
     agents: Agents,
@@ -72,6 +75,7 @@ section!(Settings {
     persona: Persona,
     summarizer: Summarizer,
     community: Community,
+    rounds: Rounds,
     limits: Limits,
 });
 
@@ -138,7 +142,20 @@ section!(Persona {
 
 section!(Summarizer { quiet_seconds: u32 = 30 });
 
-section!(Community { consent: Consent = Consent::Ask });
+section!(Community {
+    name: Option<String>,
+    purpose: Option<String>,
+    questions: Option<String>,
+    language: String = "en".into(),
+    time_zone: Zone,
+    consent: Consent = Consent::Ask,
+    join: Join = Join::Open,
+    group: Option<i64>,
+    suggestions: bool = true,
+    retention_days: u16,
+});
+
+section!(Rounds { schedule: Option<Weekly>, every_weeks: NonZeroU16 = positive!(1) });
 
 section!(Limits {
     member_messages_per_minute: u32 = 20,
@@ -177,6 +194,15 @@ pub enum Consent {
     Auto,
 }
 
+/// Who may become a member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Join {
+    Open,
+    Invite,
+    Group,
+}
+
 /// What happens to text while the screener gives no verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -198,6 +224,14 @@ impl RuntimeKind {
             Self::Podman => "podman",
             Self::Docker => "docker",
         }
+    }
+}
+
+impl Community {
+    /// The onboarding questions, which stand one to a line or between bars.
+    pub fn questions(&self) -> Vec<&str> {
+        let all = self.questions.as_deref().unwrap_or_default().split(['\n', '|']);
+        all.map(str::trim).filter(|question| !question.is_empty()).collect()
     }
 }
 
@@ -238,9 +272,17 @@ impl Mcp {
 }
 
 impl Settings {
+    /// Reads the operator's wording.
+    pub fn wording(&self) -> anyhow::Result<Wording> {
+        Wording::load(self.wording_dir.as_deref(), &self.community.language)
+    }
+
     /// Fills in the defaults that depend on other settings.
     pub(super) fn derive_defaults(&mut self) {
-        for folder in [&mut self.data_dir, &mut self.catalog_dir, &mut self.svc.state_dir] {
+        for folder in [&mut self.data_dir, &mut self.catalog_dir, &mut self.svc.state_dir]
+            .into_iter()
+            .chain(&mut self.wording_dir)
+        {
             *folder = from_home(folder);
         }
         let reachable = self.telegram.webhook_secret.is_some() || self.public_url.is_some();
@@ -317,6 +359,16 @@ impl Settings {
                 }),
                 "svc.network",
                 "give a network's name; `host` would open services on every interface, and `none` cut them off",
+            ),
+            (
+                self.community.join == Join::Group && self.community.group.is_none(),
+                "community.join",
+                "set community.group too; add the bot to the group and send /id there to learn it",
+            ),
+            (
+                self.community.group.is_some_and(|id| id >= 0),
+                "community.group",
+                "a group's id is negative; add the bot to the group and send /id there to learn it",
             ),
             (
                 self.embeddings.is_half_set(),

@@ -11,7 +11,7 @@ use crate::engine::{Compaction, Errand, Meter, Unattended};
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::store::Tx;
 
-const KIND: &str = "compact";
+pub const KIND: &str = "compact";
 
 /// One at a time is enough: if the history is still crowded afterwards, the next turn asks again.
 pub fn enqueue(tx: &Tx<'_>, member: MemberId, plan: Compaction) -> Result<()> {

@@ -85,6 +85,11 @@ pub fn record_usage(tx: &Tx<'_>, member: MemberId, usage: Usage) -> Result<()> {
     Ok(())
 }
 
+/// The community's total keeps what they spent.
+pub fn erase_usage(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    tx.run("DELETE FROM usage WHERE member_id = ?", [member]).map(drop)
+}
+
 pub fn prune_usage(tx: &Tx<'_>) -> Result<()> {
     tx.run("DELETE FROM usage WHERE day < ?", [today() - USAGE_KEPT_DAYS])?;
     Ok(())

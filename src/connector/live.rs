@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use tokio::sync::Notify;
 
+use crate::community::MemberId;
 use crate::community::outbox::Route;
 use crate::jobs::JobId;
 
@@ -19,6 +20,7 @@ struct Shared {
 }
 
 pub struct LiveTurn {
+    pub member: MemberId,
     pub route: Route,
     pub began: Instant,
     /// A channel holds this while it shows a preview. So the reply never overtakes one,
@@ -56,8 +58,9 @@ impl LiveTurns {
         lock(&self.0.turns).iter().map(|(id, turn)| (*id, turn.clone())).collect()
     }
 
-    pub(super) fn begin(&self, id: JobId, route: Route) -> Listing<'_> {
+    pub(super) fn begin(&self, id: JobId, member: MemberId, route: Route) -> Listing<'_> {
         let turn = Arc::new(LiveTurn {
+            member,
             route,
             began: Instant::now(),
             screen: Arc::default(),

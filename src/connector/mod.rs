@@ -4,7 +4,10 @@ pub mod agents;
 mod callers;
 mod commands;
 mod compactor;
+pub mod data;
+mod door;
 mod effects;
+pub mod groups;
 mod intake;
 mod limits;
 pub mod live;
@@ -17,9 +20,11 @@ mod summarizer;
 mod taps;
 pub mod tools;
 mod turn;
+pub mod voice;
 
 use std::sync::Arc;
 
+use crate::community::announcements::Announcer;
 use crate::config::{Config, WebUrl};
 use crate::engine::{Engine, Fault};
 use crate::jobs::{Handler, Next};
@@ -30,7 +35,7 @@ use crate::store::Store;
 
 pub use callers::Caller;
 pub use commands::{is_command, menu};
-pub use intake::{Inbound, Input, accept, set_reachable};
+pub use intake::{Inbound, Input, Prepared, accept, set_reachable};
 pub use limits::prune_usage;
 
 /// An unusable answer may be bad luck, but the same again is paid for again.
@@ -59,6 +64,12 @@ impl Connector {
             Arc::new(turn::Turns(self.clone())),
             Arc::new(summarizer::Summarizer(self.clone())),
             Arc::new(compactor::Compactor(self.clone())),
+            Arc::new(groups::Groups(self.clone())),
+            Arc::new(Announcer(self.store.clone())),
+            Arc::new(data::erasure::Eraser(self.store.clone())),
+            Arc::new(data::erasure::Rewriter(self.store.clone())),
+            Arc::new(data::erasure::RemoteEraser(self.clone())),
+            Arc::new(data::retention::Sweeper(self.config.clone())),
         ]
     }
 

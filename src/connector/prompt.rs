@@ -18,6 +18,8 @@ use crate::{assets, text};
 /// The rest are a `get_my_profile` away.
 const INSIGHTS_SHOWN: usize = 12;
 
+const ONBOARDING_TURNS: u32 = 20;
+
 static PERSONA: LazyLock<String> = LazyLock::new(|| assets::file("prompts/persona.md"));
 
 /// It enters the prompt as one line of JSON, so nothing a member wrote can pass for a rule.
@@ -71,6 +73,10 @@ fn system(db: &Db, settings: &Settings, member: &Member, thread: &Thread) -> Res
         json!({
             "persona": settings.persona.prompt.as_ref().unwrap_or(&PERSONA).trim(),
             "today": clock::date(clock::now()),
+            "community": settings.community.name,
+            "purpose": settings.community.purpose,
+            // A card ends the first day, and so does declining one for long enough.
+            "questions": (!record.has_card && memory.turns < ONBOARDING_TURNS).then(|| settings.community.questions()),
             "is_new": is_new,
             "record": serde_json::to_string(&record)?,
         }),

@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use super::sharing::{self, Shared};
 use super::{Connector, commands, taps, turn};
-use crate::assets::say;
 use crate::community::MemberId;
 use crate::community::outbox::Route;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
@@ -17,7 +16,7 @@ use crate::messaging::inbox;
 use crate::messaging::replies::Target;
 use crate::store::Tx;
 
-const KIND: &str = "request";
+pub const KIND: &str = "request";
 /// Replies leave at a message a second, so without a bound one member could queue them for ever.
 const MOST_WAITING: u32 = 200;
 
@@ -45,7 +44,7 @@ pub fn enqueue(tx: &Tx<'_>, member: MemberId, route: Route, action: Action) -> R
     let waiting = waiting.saturating_sub(inbox::undelivered(tx, member)?);
     let action = match waiting.cmp(&MOST_WAITING) {
         std::cmp::Ordering::Less => action,
-        std::cmp::Ordering::Equal => Action::Say(say("limit_backlog", ())?),
+        std::cmp::Ordering::Equal => Action::Say(route.say("limit_backlog", ())?),
         std::cmp::Ordering::Greater => return Ok(()),
     };
     // It takes effect in order with the member's messages, though its reply does not wait for them.
@@ -68,7 +67,7 @@ impl Handler for Requests {
         let settings = self.0.config.get();
         Ok(match action {
             Action::Command { name, arguments } => {
-                commands::run(&self.0, member, route, &name, arguments).await?
+                commands::run(&self.0, member, route, name, arguments).await?
             }
             Action::Tap { choice, receipt } => {
                 Next::Done.with(move |tx| taps::answer(tx, &settings, member, &route, &choice, &receipt))
@@ -82,6 +81,6 @@ impl Handler for Requests {
     }
 
     fn gave_up(&self, tx: &Tx<'_>, job: &Job) -> Result<()> {
-        job.payload::<Request>()?.route.message(say("command_failed", ())?).send(tx)
+        job.payload::<Request>()?.route.tell(tx, "command_failed", ())
     }
 }

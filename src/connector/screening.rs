@@ -4,7 +4,6 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Connector;
-use crate::assets::say;
 use crate::clock::{Millis, SECOND};
 use crate::community::outbox::Route;
 use crate::community::{MemberId, members};
@@ -12,6 +11,7 @@ use crate::config::Settings;
 use crate::safety::events::{self, Subject};
 use crate::safety::{Categories, Verdict};
 use crate::store::Tx;
+use crate::wording;
 
 impl Connector {
     /// Judges a member's text, and first their name if that is still waiting: the name goes
@@ -34,8 +34,7 @@ impl Connector {
                 match (members::settle_name(tx, member, &name, verdict == Verdict::Allowed)?, verdict) {
                     (true, Verdict::Blocked(categories)) => {
                         events::record(tx, member, Subject::Name, &categories)?;
-                        let notice = say("blocked_name", members::get(tx, member)?)?;
-                        members::home(tx, member)?.map_or(Ok(()), |home| home.message(notice).send(tx))
+                        members::tell(tx, member, "blocked_name", members::get(tx, member)?)
                     }
                     _ => Ok(()),
                 }
@@ -45,9 +44,19 @@ impl Connector {
 }
 
 /// Records a block for the operator, and returns the words for the member.
-pub fn refusal(tx: &Tx<'_>, member: MemberId, subject: Subject, categories: &Categories) -> Result<String> {
+pub fn refusal(
+    tx: &Tx<'_>,
+    member: MemberId,
+    language: Option<&str>,
+    subject: Subject,
+    categories: &Categories,
+) -> Result<String> {
     events::record(tx, member, subject, categories)?;
-    say("blocked", json!({ "subject": subject.name(), "self_harm": categories.mean_self_harm() }))
+    wording::say(
+        language,
+        "blocked",
+        json!({ "subject": subject.name(), "self_harm": categories.mean_self_harm() }),
+    )
 }
 
 pub fn refuse(
@@ -57,7 +66,7 @@ pub fn refuse(
     subject: Subject,
     categories: &Categories,
 ) -> Result<()> {
-    route.message(refusal(tx, member, subject, categories)?).send(tx)
+    route.message(refusal(tx, member, route.language.as_deref(), subject, categories)?).send(tx)
 }
 
 /// How long text waits for a verdict before its sender is told.

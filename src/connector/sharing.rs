@@ -10,11 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Connector, screening};
-use crate::assets::say;
 use crate::clock;
 use crate::community::cards::{self, Author};
 use crate::community::outbox::Route;
-use crate::community::{MemberId, Profile, directory, memory};
+use crate::community::{MemberId, Profile, directory, handles, memory};
 use crate::config::Settings;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::messaging::relay::{self, Relay, Relayed};
@@ -22,8 +21,9 @@ use crate::messaging::replies::{self, Target};
 use crate::safety::events::Subject;
 use crate::safety::{Outage, Verdict};
 use crate::store::Tx;
+use crate::wording;
 
-const KIND: &str = "share";
+pub const KIND: &str = "share";
 const MOST_WAITING: u32 = 50;
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -36,6 +36,9 @@ pub enum Shared {
         text: String,
         times_hidden: u32,
     },
+    Handle(String),
+    /// It stays private, but the model reads it in every turn.
+    Insight(String),
     Relay(Relay),
     Reply {
         target: Target,
@@ -69,39 +72,55 @@ pub fn share(
 }
 
 fn apply(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, shared: &Shared) -> Result<()> {
-    let reply = match shared {
-        Shared::Name => return Ok(()),
-        Shared::Reply { target, text } => return replies::answer(tx, settings, member, route, target, text),
+    match shared {
+        Shared::Name => Ok(()),
+        Shared::Reply { target, text } => replies::answer(tx, settings, member, route, target, text),
         Shared::Card { text, times_hidden } => {
             let is_overtaken = memory::get(tx, member)?.times_hidden > *times_hidden;
-            cards::publish(
-                tx,
-                member,
-                &Profile { summary: text.clone(), ..Profile::default() },
-                Author::Member,
-            )?;
+            let labels =
+                |name| Ok::<_, anyhow::Error>([route.say(name, ())?, wording::say(Some("en"), name, ())?]);
+            let profile = Profile::typed(text, &labels("label_interests")?, &labels("label_looking_for")?);
+            cards::publish(tx, member, &profile, Author::Member)?;
             if is_overtaken {
                 return cards::hide_again(tx, member);
             }
-            say("card_saved", json!({ "card": say("card", directory::person(tx, member)?)? }))?
+            route.tell(tx, "card_saved", json!({ "person": directory::person(tx, member)? }))
+        }
+        Shared::Handle(handle) => {
+            let status = handles::choose(tx, member, handle)?;
+            route.tell(
+                tx,
+                "handle_result",
+                json!({ "status": status, "handle": directory::person(tx, member)?.handle }),
+            )
+        }
+        Shared::Insight(insight) => {
+            memory::save_insight(tx, member, insight).and_then(|()| route.tell(tx, "memory_saved", ()))
         }
         Shared::Relay(relay) => match relay::send(tx, settings, member, route, relay)? {
-            Relayed::NotSentUntilTheMemberTapsSend { .. } => return Ok(()),
-            result => say("relay_result", result)?,
+            Relayed::NotSentUntilTheMemberTapsSend { .. } => Ok(()),
+            result => route.tell(tx, "relay_result", result),
         },
-    };
-    route.message(reply).send(tx)
+    }
+}
+
+impl Shared {
+    /// What the screener is to judge, and as what. A name is read from the member's record.
+    fn content(&self) -> Option<(Subject, &str)> {
+        match self {
+            Self::Name => None,
+            Self::Card { text, .. } | Self::Handle(text) => Some((Subject::Card, text)),
+            Self::Insight(text) => Some((Subject::Message, text)),
+            Self::Relay(Relay { text, .. }) | Self::Reply { text, .. } => Some((Subject::Relay, text)),
+        }
+    }
 }
 
 fn tell_unscreened(tx: &Tx<'_>, route: &Route, shared: &Shared) -> Result<()> {
-    match shared {
-        // It is screened again before anything else of theirs is.
-        Shared::Name => Ok(()),
-        Shared::Card { .. } => route.message(say("unscreened", json!({ "subject": "card" }))?).send(tx),
-        Shared::Relay(_) | Shared::Reply { .. } => {
-            route.message(say("unscreened", json!({ "subject": "relay" }))?).send(tx)
-        }
-    }
+    // A name is screened again before anything else of theirs is.
+    shared
+        .content()
+        .map_or(Ok(()), |(subject, _)| route.tell(tx, "unscreened", json!({ "subject": subject.name() })))
 }
 
 pub struct Sharing(pub Arc<Connector>);
@@ -115,14 +134,9 @@ impl Handler for Sharing {
     async fn run(&self, job: &Job) -> Result<Outcome> {
         let Share { member, route, shared } = job.payload()?;
         let settings = self.0.config.get();
-        let (subject, judged) = match &shared {
-            Shared::Name => {
-                (Subject::Name, self.0.screen_name(&settings, member).await.map(|()| Verdict::Allowed))
-            }
-            Shared::Card { text, .. } => (Subject::Card, self.0.screen(&settings, member, text).await),
-            Shared::Relay(Relay { text, .. }) | Shared::Reply { text, .. } => {
-                (Subject::Relay, self.0.screen(&settings, member, text).await)
-            }
+        let (subject, judged) = match shared.content() {
+            None => (Subject::Name, self.0.screen_name(&settings, member).await.map(|()| Verdict::Allowed)),
+            Some((subject, text)) => (subject, self.0.screen(&settings, member, text).await),
         };
         Ok(match judged {
             Ok(Verdict::Allowed) => Next::Done.with(move |tx| apply(tx, &settings, member, &route, &shared)),

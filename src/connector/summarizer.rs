@@ -18,7 +18,7 @@ use crate::safety::Verdict;
 use crate::safety::events::{self, Subject};
 use crate::store::{Store, Tx};
 
-const KIND: &str = "summarize";
+pub const KIND: &str = "summarize";
 /// A member who never goes quiet is still summarized this often.
 const MOST_UNREAD_TURNS: u32 = 20;
 

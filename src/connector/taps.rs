@@ -1,16 +1,16 @@
-//! A member's yes or no to a proposal, or their choice in an agent's question.
+//! A member's tap on a button. What it may do is checked against stored state, never taken from the button.
 
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::assets::say;
-use crate::community::MemberId;
-use crate::community::cards;
+use super::data::erasure;
+use super::turn;
 use crate::community::consent::{self, Decision, Subject};
-use crate::community::outbox::{Acknowledgement, Route};
+use crate::community::outbox::{Acknowledgement, Route, Step};
+use crate::community::{MemberId, announcements, cards, organisers, reports};
 use crate::config::Settings;
-use crate::messaging::asking::{self, Step};
-use crate::messaging::relay;
+use crate::matching::{introductions, rounds};
+use crate::messaging::{asking, relay};
 use crate::store::Tx;
 
 pub fn answer(
@@ -21,27 +21,39 @@ pub fn answer(
     choice: &str,
     receipt: &Value,
 ) -> Result<()> {
-    let acknowledge = |text: Option<String>, settled: bool| {
-        Acknowledgement { to: route.clone(), receipt: receipt.clone(), text, settled }.send(tx)
+    let step = match choice.split_at(choice.find(':').map_or(0, |at| at + 1)) {
+        (asking::PREFIX, rest) => asking::tap(tx, member, route, rest)?,
+        (introductions::PREFIX, rest) => introductions::tap(tx, member, route, rest)?,
+        (rounds::PREFIX, rest) => rounds::tap(tx, settings, member, route, rest)?,
+        (reports::PREFIX, rest) => reports::tap(tx, member, route, rest)?,
+        _ => decide(tx, settings, member, route, choice)?,
     };
-    match asking::tap(tx, member, route, choice)? {
-        Some(Step::Taken) => return acknowledge(None, true),
-        Some(Step::Remark(remark)) => return acknowledge(Some(remark), false),
-        None => {}
-    }
-    let reply = match consent::decide(tx, member, choice)? {
-        Decision::AlreadyAnswered => return acknowledge(Some(say("tap_repeated", ())?), false),
-        Decision::NotOpen => return acknowledge(Some(say("tap_closed", ())?), false),
+    let text = if let Step::Remark(remark) = step { Some(remark) } else { None };
+    Acknowledgement { to: route.clone(), receipt: receipt.clone(), settled: text.is_none(), text }.send(tx)
+}
+
+fn decide(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, choice: &str) -> Result<Step> {
+    let wording = match consent::decide(tx, member, choice)? {
+        Decision::AlreadyAnswered => return route.remark("tap_repeated"),
+        Decision::NotOpen => return route.remark("tap_closed"),
         Decision::Yes(Subject::Card(card)) => {
-            cards::publish(tx, member, &card.profile, card.author)?;
-            say("card_published", ())?
+            cards::publish(tx, member, &card.profile, card.author).map(|()| "card_published")?
         }
-        Decision::No(Subject::Card(_)) => say("card_declined", ())?,
         Decision::Yes(Subject::Relay { to, text }) => {
-            say("relay_result", relay::send_approved(tx, settings, member, to, &text)?)?
+            route.tell(tx, "relay_result", relay::send_approved(tx, settings, member, to, &text)?)?;
+            return Ok(Step::Taken);
         }
-        Decision::No(Subject::Relay { .. }) => say("relay_cancelled", ())?,
+        Decision::Yes(Subject::Announcement(_)) if !organisers::is_one(tx, member)? => "organisers_only",
+        Decision::Yes(Subject::Announcement(text)) => {
+            announcements::start(tx, member, text).map(|()| "announce_started")?
+        }
+        Decision::Yes(Subject::ClearMemory) => turn::enqueue_clearing(tx, member).map(|()| "cleared")?,
+        Decision::Yes(Subject::Forget) => {
+            return erasure::erase(tx, member, Some(route)).map(|()| Step::Taken);
+        }
+        Decision::No(Subject::Card(_)) => "card_declined",
+        Decision::No(Subject::Relay { .. } | Subject::Announcement(_)) => "relay_cancelled",
+        Decision::No(Subject::ClearMemory | Subject::Forget) => "nothing_erased",
     };
-    acknowledge(None, true)?;
-    route.message(reply).send(tx)
+    route.tell(tx, wording, ()).map(|()| Step::Taken)
 }

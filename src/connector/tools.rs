@@ -1,4 +1,4 @@
-//! The eight social tools. Who is calling comes from the [`Caller`], never from an argument.
+//! The social tools. Who is calling comes from the [`Caller`], never from an argument.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -14,6 +14,7 @@ use crate::community::directory::{self, Lookup, Person};
 use crate::community::{MemberId, cards, memory};
 use crate::config::Settings;
 use crate::engine::tools::{self, Tool};
+use crate::matching::{introductions, wishes};
 use crate::messaging::inbox;
 use crate::messaging::relay::{self, Relay};
 use crate::safety::events::Subject;
@@ -23,6 +24,7 @@ use crate::{clock, text};
 
 /// harnessd gives a call 30 seconds. A slower verdict is waited for in the queue.
 const SCREENING_TIME: Duration = Duration::from_secs(10);
+const UNREACHABLE: &str = "not sent: the member has blocked the bot, and must unblock it first";
 const DEFAULT_RESULTS: u32 = 5;
 const FEED_EVENTS: u32 = 10;
 const EARLIER_MESSAGES: u32 = 5;
@@ -48,6 +50,8 @@ enum Change {
     SaveInsight(Insight),
     Send(Letter),
     CollectMessages,
+    Introduce(Named),
+    Wish(Wish),
 }
 
 #[derive(Deserialize)]
@@ -57,7 +61,12 @@ struct Search {
     limit: Option<u32>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
+struct Wish {
+    wish: String,
+}
+
+#[derive(Deserialize, Serialize)]
 struct Named {
     name: String,
 }
@@ -97,7 +106,7 @@ pub async fn call(connector: &Connector, caller: Caller, name: &str, arguments: 
         // In a turn it comes from words that were screened already.
         Change::SaveInsight(Insight { insight }) => Some(insight)
             .filter(|insight| caller.turn.is_none() && insight.len() <= 4 * memory::INSIGHT_CHARS),
-        Change::CollectMessages => None,
+        Change::CollectMessages | Change::Introduce(_) | Change::Wish(_) => None,
     };
     let mut verdict = Some(Verdict::Allowed);
     if let Some(text) = to_screen {
@@ -142,6 +151,8 @@ fn parse(name: &str, arguments: &str) -> Result<Call, String> {
         "save_insight" => Call::Change(Change::SaveInsight(tool.arguments(arguments)?)),
         "send_message_to_user" => Call::Change(Change::Send(tool.arguments(arguments)?)),
         "get_my_messages" => Call::Change(Change::CollectMessages),
+        "request_introduction" => Call::Change(Change::Introduce(tool.arguments(arguments)?)),
+        "save_wish" => Call::Change(Change::Wish(tool.arguments(arguments)?)),
         _ => return Err(unknown()),
     })
 }
@@ -170,6 +181,7 @@ fn read(db: &Db, member: MemberId, call: Read) -> Result<Value> {
                 "public_card": person.card,
                 "private_summary": memory::get(db, member)?.profile,
                 "insights": memory::insights(db, member, memory::INSIGHTS_KEPT)?,
+                "wishes": Vec::from_iter(wishes::of(db, member)?.into_iter().map(|(_, wish)| wish)),
             })
         }
         Read::Stats => json!(directory::totals(db)?),
@@ -198,11 +210,16 @@ fn change(
                     memory::save_insight(tx, member, &insight).map(|()| json!({ "status": "saved" }))?
                 }
                 Some(Verdict::Blocked(categories)) => {
-                    json!({ "error": screening::refusal(tx, member, Subject::Message, &categories)? })
+                    json!({ "error": screening::refusal(tx, member, None, Subject::Message, &categories)? })
                 }
                 None => json!({ "error": "not saved: the safety check is down; try again later" }),
             }
         }
+        Change::Introduce(Named { name }) => match &caller.route {
+            Some(route) => json!(introductions::request(tx, member, route, name, false)?),
+            None => json!({ "error": UNREACHABLE }),
+        },
+        Change::Wish(Wish { wish }) => json!(wishes::add(tx, member, wish)?),
         Change::Send(letter) => send(tx, settings, caller, letter, verdict)?,
         Change::CollectMessages => {
             let earlier = inbox::delivered(tx, member, EARLIER_MESSAGES)?;
@@ -227,7 +244,7 @@ fn send(
 ) -> Result<Value> {
     let member = caller.member;
     let Some(route) = &caller.route else {
-        return Ok(json!({ "error": "not sent: the member has blocked the bot, and must unblock it first" }));
+        return Ok(json!({ "error": UNREACHABLE }));
     };
     let to = match directory::look_up(tx, recipient)? {
         Lookup::Found(person) => Some(Person { card: None, ..person }),

@@ -198,10 +198,10 @@ pub fn start(db: &Db, member: i64) -> Result<Thread> {
     Ok(stored.unwrap_or_default())
 }
 
+/// It never falls behind the thread's start, even once every exchange has been deleted.
 fn next_seq(db: &Db, member: i64) -> Result<i64> {
-    Ok(db
-        .value("SELECT seq + 1 FROM exchanges WHERE member_id = ? ORDER BY seq DESC LIMIT 1", [member])?
-        .unwrap_or(0))
+    db.value("SELECT seq + 1 FROM exchanges WHERE member_id = ? ORDER BY seq DESC LIMIT 1", [member])?
+        .map_or_else(|| Ok(start(db, member)?.first_seq), Ok)
 }
 
 fn newest(db: &Db, member: i64, from_seq: i64, limit: u32) -> Result<Vec<Exchange>> {

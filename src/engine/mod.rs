@@ -3,10 +3,12 @@
 mod builtin;
 mod compaction;
 mod fault;
+pub mod forgetting;
 pub mod harness;
 pub mod history;
 mod message;
 pub mod tools;
+mod voice;
 pub mod window;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -83,6 +85,11 @@ impl Progress {
 
     pub fn has_run(&self) -> bool {
         self.run.is_some()
+    }
+
+    /// The harnessd conversation that its run is in.
+    pub fn conversation(&self) -> Option<&str> {
+        self.run.as_ref().map(|run| run.conversation.as_str())
     }
 
     /// Ends the turn with `answer`.

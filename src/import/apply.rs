@@ -10,6 +10,7 @@ use crate::community::cards::{self, Author};
 use crate::community::members::{self, Account};
 use crate::community::outbox::Channel;
 use crate::community::{MemberId, Profile, identities, memory};
+use crate::engine::forgetting;
 use crate::engine::history::{self, Remote};
 use crate::messaging::inbox;
 use crate::messaging::mailbox::{self, Parcel};
@@ -18,6 +19,14 @@ use crate::store::Tx;
 use crate::text;
 
 pub fn record(tx: &Tx<'_>, record: Record, report: &mut Report) -> Result<()> {
+    // An erased member stays erased, however often the same source is imported.
+    for user in record.users() {
+        if let Some(member) = local_id(tx, &format!("user {user}"))?
+            && identities::is_removed(tx, member)?
+        {
+            return Ok(());
+        }
+    }
     match record {
         Record::User { id, telegram_id, conversation, name, at } => {
             once(tx, &format!("user {id}"), &mut report.members, || {
@@ -29,6 +38,7 @@ pub fn record(tx: &Tx<'_>, record: Record, report: &mut Report) -> Result<()> {
                     language: None,
                 };
                 let (member, is_new) = members::adopt(tx, &account, at)?;
+                forgetting::note_remote(tx, member, &conversation)?;
                 // harnessd ties a conversation to its first tenant, which for socialagent was the user's id.
                 let known = history::start(tx, member)?.remote;
                 if known.conversation.is_none() && known.last_run.is_none() {

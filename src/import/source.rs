@@ -55,6 +55,20 @@ pub enum Record {
     },
 }
 
+impl Record {
+    /// The source's ids of those whom it is about, unless it is a user itself.
+    pub fn users(&self) -> Vec<&str> {
+        match self {
+            Self::User { .. } => Vec::new(),
+            Self::Profile { user, .. }
+            | Self::Insight { user, .. }
+            | Self::Activity { user, .. }
+            | Self::Transcript { user, .. } => vec![user],
+            Self::Message { sender, recipient, .. } => vec![sender, recipient],
+        }
+    }
+}
+
 type Reader = fn(&Row) -> Result<Record, tokio_postgres::Error>;
 
 /// Users come first, since the rest refer to them. The oldest come first, which keeps every order.

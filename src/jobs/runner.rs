@@ -66,6 +66,9 @@ async fn commit(
 }
 
 fn record(tx: &Tx<'_>, job: &Job, outcome: &Outcome, handler: Option<&dyn Handler>) -> Result<()> {
+    if table::is_cancelled(tx, job)? {
+        return Ok(());
+    }
     // The row first, so that the effect can schedule its successor.
     match &outcome.next {
         Next::Done => table::complete(tx, job)?,

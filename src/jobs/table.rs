@@ -64,6 +64,40 @@ pub fn waiting_in(db: &Db, kind: &str, key: &str) -> Result<u32> {
         .unwrap_or(0))
 }
 
+/// Whether `count` lines of a kind have work that is due by `until`.
+pub fn has_due(db: &Db, kind: &str, count: u32, until: Millis) -> Result<bool> {
+    db.exists(
+        "SELECT 1 FROM jobs WHERE kind = ? AND state = 'ready' AND run_at <= ? LIMIT 1 OFFSET ?",
+        (kind, until, count - 1),
+    )
+}
+
+/// When a line's head is due.
+pub fn due_at(db: &Db, kind: &str, key: &str) -> Result<Option<Millis>> {
+    db.value("SELECT run_at FROM jobs WHERE kind = ? AND key = ? AND state = 'ready'", [kind, key])
+}
+
+/// Removes a line, failed jobs included. The outcome of one that is running is dropped.
+pub fn cancel_line(tx: &Tx<'_>, kind: &str, key: &str) -> Result<()> {
+    tx.run("DELETE FROM jobs WHERE kind = ? AND key = ?", [kind, key]).map(drop)
+}
+
+/// The same for one job.
+pub fn cancel(tx: &Tx<'_>, job: &Job) -> Result<()> {
+    let state: Option<String> = tx.value("DELETE FROM jobs WHERE id = ? RETURNING state", [job.id])?;
+    tx.announce_work();
+    if state.as_deref() == Some("ready") { promote_next(tx, job) } else { Ok(()) }
+}
+
+/// The jobs that have `text` in their payload, and whether each has failed.
+pub fn containing(db: &Db, text: &str) -> Result<Vec<(Job, bool)>> {
+    db.all(
+        "SELECT id, kind, key, failures, created_at, payload, state = 'failed' FROM jobs WHERE instr(payload, ?)",
+        [text],
+        |row| Ok((read_job(row)?, row.get(6)?)),
+    )
+}
+
 /// The next jobs in `job`'s line, oldest first.
 pub fn followers(db: &Db, job: &Job, limit: u32) -> Result<Vec<Job>> {
     db.all(
@@ -132,6 +166,10 @@ pub(super) fn heads(db: &Db, kind: &str, limit: usize) -> Result<Vec<(JobId, Mil
 
 pub fn find(db: &Db, id: JobId) -> Result<Option<Job>> {
     db.one("SELECT id, kind, key, failures, created_at, payload FROM jobs WHERE id = ?", [id], read_job)
+}
+
+pub(super) fn is_cancelled(db: &Db, job: &Job) -> Result<bool> {
+    Ok(!db.exists("SELECT 1 FROM jobs WHERE id = ?", [job.id])?)
 }
 
 pub(super) fn complete(tx: &Tx<'_>, job: &Job) -> Result<()> {

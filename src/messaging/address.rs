@@ -3,18 +3,11 @@
 use anyhow::Result;
 
 use super::Refusal;
+use crate::community::handles::{self, RULE};
 use crate::community::identities::{self, Identity};
 use crate::store::Db;
 
 const MOST_MEMBERS: usize = 32;
-pub const NAME_RULE: &str = "a name is 3 to 32 lower-case letters and digits, in words joined by -";
-
-pub fn is_name(name: &str) -> bool {
-    let is_word = |word: &str| {
-        !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
-    };
-    (3..=32).contains(&name.len()) && name.split('-').all(is_word)
-}
 
 /// The names in `address` other than the sender's own, in order.
 pub fn others<'a>(address: &'a str, sender: &Identity) -> Result<Vec<&'a str>> {
@@ -23,10 +16,10 @@ pub fn others<'a>(address: &'a str, sender: &Identity) -> Result<Vec<&'a str>> {
         Some(("group", names)) => names.split(',').take(MOST_MEMBERS + 1).collect(),
         _ => Vec::new(),
     };
-    if names.is_empty() || !names.iter().all(|name| is_name(name)) {
+    if names.is_empty() || !names.iter().all(|name| handles::is_well_formed(name)) {
         return Err(Refusal::because(
             "invalid-address",
-            format!("write agent:<name> or group:<name>,<name>; {NAME_RULE}"),
+            format!("write agent:<name> or group:<name>,<name>; {RULE}"),
         ));
     }
     names.sort_unstable();

@@ -8,13 +8,12 @@ use super::collectives::{self, Ask, Op};
 use super::form::{Field, Form, Kind};
 use super::posts;
 use super::replies::Target;
-use crate::assets::say;
-use crate::community::outbox::{Choice, Outgoing, Route};
+use crate::community::outbox::{Choice, Outgoing, Route, Step};
 use crate::community::{MemberId, identities};
 use crate::store::{Db, Json, Tx};
 use crate::{clock, text};
 
-const PREFIX: &str = "ask:";
+pub const PREFIX: &str = "ask:";
 const LABEL_CHARS: usize = 60;
 const TITLE_CHARS: usize = 200;
 const DESCRIPTION_CHARS: usize = 1000;
@@ -28,14 +27,6 @@ struct Draft {
     ticked: Vec<usize>,
 }
 
-/// What to tell a person who has just tapped or typed.
-pub enum Step {
-    /// The field is done with, and the next message is on its way.
-    Taken,
-    /// The field is still open, or was never theirs to answer.
-    Remark(String),
-}
-
 /// The message that asks for the next field. `None` if the question is no longer open.
 pub fn prompt(db: &Db, member: MemberId, collective: i64, route: &Route) -> Result<Option<Outgoing>> {
     let Some((ask, form, draft)) = open(db, member, collective)? else { return Ok(None) };
@@ -44,7 +35,7 @@ pub fn prompt(db: &Db, member: MemberId, collective: i64, route: &Route) -> Resu
         label,
         value: format!("{PREFIX}{collective}:{}:{action}", draft.field),
     };
-    let named = |name: &str, action: &str| say(name, ()).map(|label| button(label, action));
+    let named = |name: &str, action: &str| route.say(name, ()).map(|label| button(label, action));
 
     let mut choices = match field.map(|field| &field.kind) {
         None => vec![named("button_yes", "done")?],
@@ -91,26 +82,22 @@ pub fn prompt(db: &Db, member: MemberId, collective: i64, route: &Route) -> Resu
         "takes_several": takes_several,
     });
     let reply_target = Some(json!(Target::Field { collective, field: draft.field }));
-    Ok(Some(Outgoing { choices, reply_target, ..route.message(say("ask_field", values)?) }))
+    Ok(Some(Outgoing { choices, reply_target, ..route.message(route.say("ask_field", values)?) }))
 }
 
-/// Takes a tap. `None` if the button is not one of ours.
-pub fn tap(tx: &Tx<'_>, member: MemberId, route: &Route, choice: &str) -> Result<Option<Step>> {
-    let Some([collective, field, action]) = choice
-        .strip_prefix(PREFIX)
-        .and_then(|rest| <[&str; 3]>::try_from(Vec::from_iter(rest.split(':'))).ok())
-    else {
-        return Ok(None);
-    };
+/// Takes a tap, of which `choice` is the part after [`PREFIX`].
+pub fn tap(tx: &Tx<'_>, member: MemberId, route: &Route, choice: &str) -> Result<Step> {
+    let [collective, field, action] =
+        <[&str; 3]>::try_from(Vec::from_iter(choice.split(':'))).unwrap_or_default();
     let (collective, field) = (collective.parse().unwrap_or(0), field.parse().unwrap_or(usize::MAX));
     let Some((ask, form, mut draft)) =
         open(tx, member, collective)?.filter(|(.., draft)| draft.field == field)
     else {
-        return closed().map(Some);
+        return closed(route);
     };
     let field = form.fields.get(field);
     let value = match (action, field.map(|field| &field.kind), action.parse::<usize>()) {
-        ("decline", ..) => return finish(tx, member, route, &ask, None).map(Some),
+        ("decline", ..) => return finish(tx, member, route, &ask, None),
         ("skip", ..) if field.is_some_and(|field| !field.is_required) => None,
         ("done", None, _) => None,
         ("done", Some(Kind::Several { choices, .. }), _) => {
@@ -127,14 +114,13 @@ pub fn tap(tx: &Tx<'_>, member: MemberId, route: &Route, choice: &str) -> Result
             }
             save(tx, member, collective, &draft)?;
             let titles: Vec<&str> = draft.ticked.iter().map(|index| choices[*index].title.as_str()).collect();
-            return Ok(Some(Step::Remark(say(
-                "ask_ticked",
-                json!({ "titles": text::one_line(&titles.join(", "), 150) }),
-            )?)));
+            return route
+                .say("ask_ticked", json!({ "titles": text::one_line(&titles.join(", "), 150) }))
+                .map(Step::Remark);
         }
-        _ => return closed().map(Some),
+        _ => return closed(route),
     };
-    advance(tx, member, route, (ask, &form, draft), value).map(Some)
+    advance(tx, member, route, (ask, &form, draft), value)
 }
 
 /// Takes what a person typed in reply to the message for `field`.
@@ -148,7 +134,7 @@ pub fn typed(
 ) -> Result<Step> {
     let Some((ask, form, draft)) = open(tx, member, collective)?.filter(|(.., draft)| draft.field == field)
     else {
-        return closed();
+        return closed(route);
     };
     let words = words.trim();
     let value = match form.fields.get(field).map(|field| &field.kind) {
@@ -157,7 +143,7 @@ pub fn typed(
         Some(Kind::Number { .. }) => {
             serde_json::from_str::<serde_json::Number>(words).map_or(Value::Null, Value::Number)
         }
-        _ => return Ok(Step::Remark(say("ask_use_buttons", ())?)),
+        _ => return route.remark("ask_use_buttons"),
     };
     advance(tx, member, route, (ask, &form, draft), Some(value))
 }
@@ -171,7 +157,9 @@ fn advance(
 ) -> Result<Step> {
     if let (Some(field), Some(value)) = (form.fields.get(draft.field), value) {
         if !field.kind.accepts(&value) {
-            return Ok(Step::Remark(say("ask_invalid", json!({ "expected": field.kind.expectation() }))?));
+            return Ok(Step::Remark(
+                route.say("ask_invalid", json!({ "expected": field.kind.expectation() }))?,
+            ));
         }
         draft.answers.insert(field.name.clone(), value);
     }
@@ -195,7 +183,7 @@ fn finish(
     let fields = ask.form()?.fields;
     let summary = answer.as_ref().map(|content| describe(&fields, content));
     route
-        .message(say(
+        .message(route.say(
             "ask_finished",
             json!({ "handle": handle, "is_answered": answer.is_some(), "summary": summary }),
         )?)
@@ -257,6 +245,6 @@ fn save(tx: &Tx<'_>, member: MemberId, collective: i64, draft: &Draft) -> Result
     .map(drop)
 }
 
-fn closed() -> Result<Step> {
-    say("ask_closed", ()).map(Step::Remark)
+fn closed(route: &Route) -> Result<Step> {
+    route.remark("ask_closed")
 }

@@ -7,7 +7,7 @@ use subtle::ConstantTimeEq;
 
 use super::certify::Keys;
 use super::firewall::Policy;
-use super::{Refusal, address, collectives, posts};
+use super::{Refusal, collectives, posts};
 use crate::clock::{self, DAY};
 use crate::community::identities::{self, Identity};
 use crate::community::{handles, tokens};
@@ -57,7 +57,7 @@ pub struct Registration {
 }
 
 pub fn add(tx: &Tx<'_>, name: &str, port: Option<u16>, is_registered: bool) -> Result<Tokens> {
-    ensure!(address::is_name(name), "{name} cannot be an agent's name: {}", address::NAME_RULE);
+    ensure!(handles::is_well_formed(name), "{name} cannot be an agent's name: {}", handles::RULE);
     ensure!(
         !is_taken(tx, name, None)?,
         "the name {name} is taken, or once was; names are never reused, so choose another"
@@ -189,5 +189,6 @@ fn id_of(db: &Db, name: &str) -> Result<Option<i64>> {
 }
 
 fn is_taken(db: &Db, name: &str, except: Option<i64>) -> Result<bool> {
-    db.exists("SELECT 1 FROM handles WHERE handle = ?1 UNION ALL SELECT 1 FROM endpoints WHERE name = ?1 AND id IS NOT ?2", (name, except))
+    Ok(handles::is_taken(db, name)?
+        || db.exists("SELECT 1 FROM endpoints WHERE name = ? AND id IS NOT ?", (name, except))?)
 }

@@ -11,8 +11,8 @@ use super::{asking, posts};
 use crate::clock::{self, Millis};
 use crate::community::outbox::{Outgoing, Route};
 use crate::community::{MemberId, members};
+use crate::jobs;
 use crate::store::{Db, Json, Tx};
-use crate::{assets, jobs};
 
 /// The most entries listed or pushed at once.
 const PAGE: u32 = 50;
@@ -130,14 +130,12 @@ fn push(tx: &Tx<'_>, member: MemberId, entries: &[Entry]) -> Result<()> {
 
 fn render(db: &Db, member: MemberId, entry: &Entry, home: &Route) -> Result<Outgoing> {
     let others = posts::others(db, entry.conversation, member)?;
-    if entry.is_result || (!entry.is_agent && others.len() <= 1) {
-        return Ok(
-            home.message(assets::say(if entry.is_result { "ask_result" } else { "relay_received" }, entry)?)
-        );
+    if entry.is_result {
+        return Ok(home.message(home.say("ask_result", entry)?));
     }
     let group: Vec<&str> =
         others.iter().filter(|_| others.len() > 1).map(|other| other.handle.as_str()).collect();
-    let markdown = assets::say("post_received", json!({ "entry": entry, "group": group.join(", ") }))?;
+    let markdown = home.say("post_received", json!({ "entry": entry, "group": group.join(", ") }))?;
     Ok(Outgoing {
         reply_target: Some(json!(Target::Conversation(entry.conversation))),
         ..home.message(markdown)

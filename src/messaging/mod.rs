@@ -7,6 +7,7 @@ pub mod collectives;
 pub mod delivery;
 pub mod endpoints;
 pub mod firewall;
+pub mod forgetting;
 mod form;
 pub mod history;
 pub mod inbox;

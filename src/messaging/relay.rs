@@ -5,13 +5,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{delivery, posts};
-use crate::assets::say;
 use crate::clock::{self, MINUTE};
 use crate::community::consent::{self, Subject};
 use crate::community::directory::{self, Lookup, Person};
 use crate::community::identities::{self, Identity};
-use crate::community::outbox::{Outgoing, Route};
-use crate::community::{MemberId, blocks, members};
+use crate::community::outbox::Route;
+use crate::community::{MemberId, admission, blocks, members};
 use crate::config::{Consent, Settings};
 use crate::store::Tx;
 
@@ -66,8 +65,7 @@ pub fn send(
         return send_approved(tx, settings, sender, to.id, text);
     }
     let subject = Subject::Relay { to: to.id, text: text.into() };
-    let choices = consent::propose(tx, sender, &subject, say("button_send", ())?, say("button_cancel", ())?)?;
-    Outgoing { choices, ..route.message(say("relay_offer", json!({ "to": to, "text": text }))?) }.send(tx)?;
+    consent::propose(tx, sender, route, &subject, "relay_offer", json!({ "to": to, "text": text }))?;
     Ok(Relayed::NotSentUntilTheMemberTapsSend { to: Person { card: None, ..to } })
 }
 
@@ -105,7 +103,11 @@ pub(super) fn send_to_all(
         // A block looks like an inbox that is full. A group goes on without whoever has left it.
         let is_shut = others.len() == 1
             && (blocks::has_blocked(tx, other.id, sender)? || identities::by_uid(tx, &other.uid)?.is_none());
-        if is_shut || delivery::obstacle(tx, settings, &author, other)?.is_some() {
+        // What waited for the screener can come through after its sender was banned.
+        if is_shut
+            || !admission::is_in(tx, sender)?
+            || delivery::obstacle(tx, settings, &author, other)?.is_some()
+        {
             return Ok(Relayed::NotSentNotTakingMessages { to: person(other)? });
         }
     }

@@ -1,14 +1,12 @@
-//! Replying in a chat to a message from an agent answers that agent, not the Connector.
+//! Replying in a chat to a message from a member or an agent answers them, not the Connector.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::asking::{self, Step};
-use super::{posts, relay};
-use crate::assets::say;
+use super::{asking, posts, relay};
 use crate::clock::{self, DAY};
-use crate::community::MemberId;
-use crate::community::outbox::{Outgoing, Route};
+use crate::community::outbox::{Channel, Outgoing, Route, Step};
+use crate::community::{MemberId, identities};
 use crate::config::Settings;
 use crate::store::{Db, Json, Tx};
 
@@ -19,7 +17,12 @@ const KEPT_FOR: clock::Millis = 90 * DAY;
 #[serde(rename_all = "snake_case")]
 pub enum Target {
     Conversation(i64),
-    Field { collective: i64, field: usize },
+    /// Someone with whom there may be no conversation yet.
+    Member(MemberId),
+    Field {
+        collective: i64,
+        field: usize,
+    },
 }
 
 /// Notes what a reply to the message that its channel knows as `receipt` will mean.
@@ -45,22 +48,14 @@ pub fn answer(
     target: &Target,
     text: &str,
 ) -> Result<()> {
+    let send = |others: &[_]| {
+        let sent = relay::fault_in(text)
+            .map_or_else(|| relay::send_to_all(tx, settings, member, others, text.trim()), Ok)?;
+        route.say("relay_result", sent)
+    };
     let notice = match *target {
-        Target::Conversation(conversation) => {
-            let sent = relay::fault_in(text).map_or_else(
-                || {
-                    relay::send_to_all(
-                        tx,
-                        settings,
-                        member,
-                        &posts::others(tx, conversation, member)?,
-                        text.trim(),
-                    )
-                },
-                Ok,
-            )?;
-            say("relay_result", sent)?
-        }
+        Target::Conversation(conversation) => send(&posts::others(tx, conversation, member)?)?,
+        Target::Member(other) => send(&[identities::get(tx, other)?])?,
         Target::Field { collective, field } => {
             match asking::typed(tx, member, route, collective, field, text)? {
                 Step::Taken => return Ok(()),
@@ -71,6 +66,10 @@ pub fn answer(
     // A correction is likely to be sent as a reply to this.
     let reply_target = matches!(target, Target::Field { .. }).then(|| serde_json::json!(target));
     Outgoing { reply_target, ..route.message(notice) }.send(tx)
+}
+
+pub fn erase_in(tx: &Tx<'_>, channel: Channel, address: &str) -> Result<()> {
+    tx.run("DELETE FROM reply_targets WHERE channel = ? AND address = ?", (channel, address)).map(drop)
 }
 
 pub fn prune(tx: &Tx<'_>) -> Result<()> {

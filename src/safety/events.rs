@@ -77,3 +77,7 @@ pub fn prune(tx: &Tx<'_>) -> Result<()> {
     )?;
     Ok(())
 }
+
+pub fn erase_of(tx: &Tx<'_>, member: i64) -> Result<()> {
+    tx.run("DELETE FROM safety_events WHERE member_id = ?", [member]).map(drop)
+}

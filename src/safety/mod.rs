@@ -113,7 +113,7 @@ impl Screener {
             safety
                 .allow
                 .iter()
-                .flat_map(|list| list.split(','))
+                .flat_map(|list| list.split([',', '\n']))
                 .any(|allowed| allowed.trim().eq_ignore_ascii_case(category))
         };
         Ok(match verdict.ok_or_else(|| Outage(format!("its answer is not {}", protocol.expected())))? {

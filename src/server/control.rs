@@ -15,7 +15,9 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 
+use crate::community::invites::{self, Terms};
 use crate::jobs::{self, JobId};
+use crate::matching::rounds;
 use crate::mcp::agents::Ports;
 use crate::messaging::endpoints::{self, Access};
 use crate::messaging::firewall::Policy;
@@ -39,11 +41,15 @@ pub enum Request {
     AgentPolicy { name: String, replacement: Option<Policy> },
     ExportConversation { name: String, address: String, from: i64 },
     Verify,
+    Invites,
+    Invite(Terms),
+    RevokeInvite { id: i64 },
+    Round { is_preview: bool },
 }
 
 pub async fn send<T: DeserializeOwned>(data_dir: &Path, request: Request) -> Result<T> {
     if !Folder::has_data(data_dir) {
-        if matches!(request, Request::AddAgent { .. }) {
+        if matches!(request, Request::AddAgent { .. } | Request::Invite(_)) {
             return Ok(serde_json::from_value(execute(&Store::open(data_dir)?, None, request).await?)?);
         }
         bail!(
@@ -78,6 +84,10 @@ async fn execute(store: &Store, ports: Option<&Ports>, request: Request) -> Resu
             json!(store.read(move |db| safety::events::recent(db, limit)).await?)
         }
         Request::Verify => json!(verify::store(store).await?),
+        Request::Invites => json!(store.read(invites::open).await?),
+        Request::Invite(terms) => json!(store.write(move |tx| invites::issue(tx, terms)).await?),
+        Request::RevokeInvite { id } => json!(store.write(move |tx| invites::revoke(tx, id)).await?),
+        Request::Round { is_preview } => json!(rounds::run(store, is_preview).await?),
         Request::Agents => json!(store.read(endpoints::list).await?),
         Request::AddAgent { name, port, is_registered } => {
             change_agent(store, ports, name, move |tx, name| endpoints::add(tx, name, port, is_registered))

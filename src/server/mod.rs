@@ -16,15 +16,17 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, Listen, Mcp};
 use crate::connector::Connector;
+use crate::connector::data::retention;
 use crate::engine::Engine;
 use crate::health::{Health, State};
 use crate::jobs::Queue;
+use crate::matching::rounds;
 use crate::matching::search::Finder;
 use crate::safety::Screener;
 use crate::services::sidecars::Sidecars;
-use crate::store::Store;
+use crate::store::{Store, Tx};
 use crate::telegram::Telegram;
-use crate::{http, mcp};
+use crate::{http, matching, mcp};
 
 /// Serves until SIGTERM or SIGINT. SIGHUP reloads the settings.
 pub async fn serve(config: Config) -> Result<()> {
@@ -33,6 +35,7 @@ pub async fn serve(config: Config) -> Result<()> {
     let most_files = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files });
     let settings = config.get();
+    settings.wording()?.install();
     let store = Store::open(&settings.data_dir)?;
     let listener = bind(settings.listen, "listen").await?;
     let mcp_listener = bind(settings.mcp.listen, "mcp.listen").await?;
@@ -58,7 +61,7 @@ pub async fn serve(config: Config) -> Result<()> {
         live: Default::default(),
     });
     let mut handlers = connector.handlers();
-    handlers.extend(connector.finder.handlers());
+    handlers.extend(matching::handlers(&store, &config, &connector.finder));
     follow_settings(&connector).await;
     handlers.push(housekeeping::start(&store).await);
     let mut routes = health::routes(store.clone(), health.clone())
@@ -68,7 +71,7 @@ pub async fn serve(config: Config) -> Result<()> {
     tracing::info!(address = %listener.local_addr()?, mcp = %mcp_address, data_dir = %settings.data_dir.display(), "appliance {} is listening", env!("CARGO_PKG_VERSION"));
 
     if let Some(telegram) = Telegram::new(store.clone(), config.clone(), client, health.clone()).await? {
-        handlers.extend(telegram.handlers());
+        handlers.extend(telegram.handlers(connector.clone()));
         routes = routes.merge(telegram.routes());
         finishing.spawn(telegram.clone().take_updates(stop.clone()));
         helping.spawn(telegram.show_previews(connector.live.clone()));
@@ -106,7 +109,11 @@ pub async fn serve(config: Config) -> Result<()> {
 
 /// Schedules the work that the settings call for. A full disk must not stop start-up.
 async fn follow_settings(connector: &Connector) {
-    if let Err(error) = connector.finder.catch_up().await {
+    let settings = connector.config.get();
+    let schedule = move |tx: &Tx<'_>| {
+        rounds::follow_settings(tx, &settings).and_then(|()| retention::follow_settings(tx, &settings))
+    };
+    if let Err(error) = connector.store.write(schedule).await.and(connector.finder.catch_up().await) {
         tracing::error!("cannot schedule background work: {error:#}");
     }
 }

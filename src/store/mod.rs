@@ -4,9 +4,12 @@
 
 mod db;
 mod folder;
+mod objects;
+mod purge;
 mod readers;
 mod schema;
 mod watchers;
+mod word;
 mod writer;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -19,6 +22,7 @@ use rusqlite::ErrorCode;
 pub use db::{Db, Json};
 pub use folder::Folder;
 pub use watchers::Watch;
+pub use word::Word;
 pub use writer::Tx;
 
 /// The disk cannot take a write just now. The same work may succeed later, unchanged.
@@ -88,7 +92,7 @@ impl Store {
 
 /// A secret that is made on first use and then kept.
 pub fn lasting_secret(tx: &Tx<'_>, name: &str) -> Result<String> {
-    if let Some(known) = tx.value("SELECT value FROM instance WHERE name = ?", [name])? {
+    if let Some(known) = value(tx, name)? {
         return Ok(known);
     }
     let secret = crate::text::random_token();
@@ -98,11 +102,24 @@ pub fn lasting_secret(tx: &Tx<'_>, name: &str) -> Result<String> {
 
 /// What every signing key is derived from. It is made with the database.
 pub fn signing_secret(db: &Db) -> Result<String> {
-    db.value("SELECT value FROM instance WHERE name = 'signing_secret'", [])?
-        .context("the database has lost its signing secret")
+    value(db, "signing_secret")?.context("the database has lost its signing secret")
 }
 
-fn set_value(tx: &Tx<'_>, name: &str, value: &str) -> Result<()> {
+/// Recognises `text` again without keeping it.
+pub fn fingerprint(db: &Db, text: &str) -> Result<String> {
+    Ok(crate::text::hex(&crate::text::sha256(&[
+        b"fingerprint",
+        signing_secret(db)?.as_bytes(),
+        text.as_bytes(),
+    ])))
+}
+
+/// One of the few facts about this instance as a whole.
+pub fn value(db: &Db, name: &str) -> Result<Option<String>> {
+    db.value("SELECT value FROM instance WHERE name = ?", [name])
+}
+
+pub fn set_value(tx: &Tx<'_>, name: &str, value: &str) -> Result<()> {
     tx.run("INSERT OR REPLACE INTO instance (name, value) VALUES (?, ?)", [name, value])?;
     Ok(())
 }

@@ -103,6 +103,16 @@ impl Writer {
     ) -> Result<T> {
         let (reply, result) = oneshot::channel();
         let request = Box::new(Request { change: Some(change), outcome: None, reply, span: Span::current() });
+        self.submit(request, result).await
+    }
+
+    /// Runs `work` outside any transaction. Writes wait meanwhile.
+    pub async fn between_commits(&self, work: impl FnOnce(&Db) -> Result<()> + Send + 'static) -> Result<()> {
+        let (reply, result) = oneshot::channel();
+        self.submit(Box::new(Upkeep { work, reply }), result).await
+    }
+
+    async fn submit<T>(&self, request: Box<dyn Change>, result: oneshot::Receiver<Result<T>>) -> Result<T> {
         let changes = self.changes.as_ref().context("the store is closed")?;
         changes.send(request).await.ok().context("the store is closed")?;
         result.await.context("the store is closed")?
@@ -148,7 +158,7 @@ fn write_group(db: &Db, group: &mut Vec<Box<dyn Change>>, signals: &Signals) {
         signals.work.notify_one();
     }
     for change in group.drain(..) {
-        change.settle(failure.as_ref());
+        change.settle(db, failure.as_ref());
     }
 }
 
@@ -164,7 +174,7 @@ fn commit(tx: &Tx<'_>, group: &mut [Box<dyn Change>]) -> Result<()> {
 trait Change: Send {
     fn apply(&mut self, tx: &Tx<'_>) -> Result<()>;
     /// Answers the caller, once the fate of the commit is known.
-    fn settle(self: Box<Self>, failure: Option<&Unavailable>);
+    fn settle(self: Box<Self>, db: &Db, failure: Option<&Unavailable>);
 }
 
 struct Request<F, T> {
@@ -181,10 +191,26 @@ impl<T: Send, F: FnOnce(&Tx<'_>) -> Result<T> + Send> Change for Request<F, T> {
         Ok(())
     }
 
-    fn settle(self: Box<Self>, failure: Option<&Unavailable>) {
+    fn settle(self: Box<Self>, _: &Db, failure: Option<&Unavailable>) {
         let outcome = failure.map(|disk| Err(Unavailable(disk.0.clone()).into())).or(self.outcome);
         if let Some(outcome) = outcome {
             let _ = self.reply.send(outcome);
         }
+    }
+}
+
+struct Upkeep<F> {
+    work: F,
+    reply: oneshot::Sender<Result<()>>,
+}
+
+impl<F: FnOnce(&Db) -> Result<()> + Send> Change for Upkeep<F> {
+    fn apply(&mut self, _: &Tx<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    fn settle(self: Box<Self>, db: &Db, _: Option<&Unavailable>) {
+        let Self { work, reply } = *self;
+        let _ = reply.send(guarded(|| work(db)));
     }
 }

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use reqwest::Client;
+use reqwest::multipart::Form;
+use reqwest::{Client, RequestBuilder};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -82,6 +83,39 @@ impl Api {
         params: &Value,
         purpose: Purpose<'_>,
     ) -> Result<Box<RawValue>, Error> {
+        self.request(method, |request| request.json(params), purpose).await
+    }
+
+    /// Sends a file to `chat`.
+    pub async fn upload(&self, method: &str, form: Form, chat: &str) -> Result<Box<RawValue>, Error> {
+        self.request(method, |request| request.multipart(form), Purpose::Message(chat)).await
+    }
+
+    /// The file at a `path` that `getFile` gave.
+    pub async fn download(&self, path: &str, most_bytes: usize) -> anyhow::Result<Vec<u8>> {
+        let bot = format!("bot{}", self.token.expose());
+        let url = self.base.join(&Vec::from_iter(["file", &bot].into_iter().chain(path.split('/'))));
+        let response = self
+            .client
+            .get(url)
+            .timeout(self.timeout)
+            .send()
+            .await
+            .and_then(reqwest::Response::error_for_status);
+        http::body(
+            response.map_err(|error| Error::Unreachable(http::describe(error)))?,
+            most_bytes,
+            self.timeout,
+        )
+        .await
+    }
+
+    async fn request(
+        &self,
+        method: &str,
+        fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
+        purpose: Purpose<'_>,
+    ) -> Result<Box<RawValue>, Error> {
         let (chat, timeout) = match purpose {
             Purpose::Message(chat) => {
                 (self.pacer.wait_to_send(chat).await.map(|()| Some(chat)), self.timeout)
@@ -91,16 +125,16 @@ impl Api {
             Purpose::Other => (Ok(None), self.timeout),
         };
         let chat = chat.map_err(Error::Wait)?;
-        let result = self.post(method, params, timeout).await;
+        let url = self.base.join(&[&format!("bot{}", self.token.expose()), method]);
+        let result = self.post(fill(self.client.post(url)), timeout).await;
         if let (Some(chat), Err(Error::Wait(wait))) = (chat, &result) {
             self.pacer.hold(chat, *wait);
         }
         result
     }
 
-    async fn post(&self, method: &str, params: &Value, timeout: Duration) -> Result<Box<RawValue>, Error> {
-        let url = self.base.join(&[&format!("bot{}", self.token.expose()), method]);
-        let response = self.client.post(url).json(params).timeout(timeout).send().await.map_err(|error| {
+    async fn post(&self, request: RequestBuilder, timeout: Duration) -> Result<Box<RawValue>, Error> {
+        let response = request.timeout(timeout).send().await.map_err(|error| {
             let kind = if error.is_connect() { Error::Unreachable } else { Error::Unknown };
             kind(http::describe(error))
         })?;

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use reqwest::multipart::{Form, Part};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::api::{Error, Purpose};
 use super::format::{self, Piece};
 use super::{SENDING, Telegram};
-use crate::community::outbox::{Channel, Choice, Outgoing, Route};
+use crate::community::outbox::{Channel, Outgoing, Route};
+use crate::connector::data::export;
 use crate::health::State;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::messaging::{inbox, replies};
@@ -21,6 +23,7 @@ use crate::{clock, connector};
 /// three sends that got no answer, or nine that got a 5xx.
 const MOST_DOUBT: u32 = 9;
 const DOUBT_OF_SILENCE: u32 = 3;
+const CAPTION_CHARS: usize = 1024;
 
 /// A message, and how far its delivery has come.
 #[derive(Clone, Deserialize, Serialize)]
@@ -73,9 +76,15 @@ impl Handler for Delivery {
         let part = sending.plain_parts_sent.unwrap_or(0).min(parts.len() - 1);
         let ends_piece = part + 1 == parts.len();
         let is_last = ends_piece && sending.pieces_sent + 1 == pieces.len();
-        let sent = self
-            .send(&sending.message.to, &parts[part], if is_last { &sending.message.choices } else { &[] })
-            .await;
+        let mut rest = None;
+        let sent = match sending.message.export.filter(|_| is_last) {
+            Some(export) => {
+                let file;
+                (file, rest) = telegram.store.read(move |db| export::file(db, export)).await?;
+                self.send_file(&sending.message.to, &parts[part], file).await
+            }
+            None => self.send(&sending.message, &parts[part], is_last).await,
+        };
         let is_down = matches!(
             sent,
             Err(Error::Unreachable(_)
@@ -89,6 +98,10 @@ impl Handler for Delivery {
         let at_once = Next::WaitUntil(clock::now());
         let to = &mut sending.message.to;
         let next = match sent {
+            Ok(_) if rest.is_some() => {
+                (sending.message.export, sending.doubt) = (rest, 0);
+                at_once
+            }
             Ok(_) if is_last => return done(sending, receipt),
             Ok(_) => {
                 sending.pieces_sent += usize::from(ends_piece);
@@ -139,11 +152,15 @@ impl Handler for Delivery {
 
 impl Delivery {
     /// Returns the new message's id.
-    async fn send(&self, to: &Route, piece: &Piece, choices: &[Choice]) -> Result<Option<i64>, Error> {
+    async fn send(&self, message: &Outgoing, piece: &Piece, is_last: bool) -> Result<Option<i64>, Error> {
+        let (to, choices) = (&message.to, if is_last { &message.choices[..] } else { &[] });
         let mut params = chat_params(to);
         piece.write_into(&mut params);
         // Making a preview would visit a link that the model wrote, with no one's click.
         params["link_preview_options"] = json!({ "is_disabled": true });
+        if let Some(id) = message.answers.as_ref().and_then(|receipt| receipt.parse::<i64>().ok()) {
+            params["reply_parameters"] = json!({ "message_id": id, "allow_sending_without_reply": true });
+        }
         if !choices.is_empty() {
             let buttons: Vec<Value> = choices
                 .iter()
@@ -155,6 +172,18 @@ impl Delivery {
         }
         let sent = self.0.api.call("sendMessage", &params, Purpose::Message(&to.address)).await?;
         Ok(serde_json::from_str::<Sent>(sent.get()).ok().map(|sent| sent.message_id))
+    }
+
+    async fn send_file(&self, to: &Route, caption: &Piece, file: Vec<u8>) -> Result<Option<i64>, Error> {
+        let mut text = json!({});
+        caption.write_into(&mut text);
+        let caption = crate::text::clip(text["text"].as_str().unwrap_or_default(), CAPTION_CHARS);
+        let mut form = Form::new().text("chat_id", to.address.clone()).text("caption", caption);
+        if let Some(topic) = to.topic {
+            form = form.text("message_thread_id", topic.to_string());
+        }
+        let form = form.part("document", Part::bytes(file).file_name("my-data.json"));
+        self.0.api.upload("sendDocument", form, &to.address).await.map(|_| None)
     }
 }
 

@@ -2,25 +2,29 @@
 
 use anyhow::Result;
 
-use super::Telegram;
-use super::update::{Event, Update};
-use crate::assets::say;
+use super::update::{Bot, Event, Update};
+use super::{Telegram, preparation};
 use crate::clock::{self, DAY};
+use crate::community::admission;
 use crate::community::outbox::Channel;
-use crate::config::Settings;
-use crate::store::Tx;
-use crate::{connector, jobs};
+use crate::config::{Join, Settings};
+use crate::connector::{self, groups, voice};
+use crate::store::{self, Tx};
 
 impl Telegram {
     /// Fails only if the disk does. Then none of `updates` may be confirmed.
     pub(super) async fn take_in(&self, updates: &[Update]) -> Result<()> {
-        let (bot, username) = (self.api.bot_id(), self.username.get().map(String::as_str));
+        let settings = self.config.get();
+        let bot = Bot {
+            id: self.api.bot_id(),
+            username: self.username.get().map(String::as_str),
+            hears_voice: voice::is_on(&settings),
+        };
         // Ids do not rise for ever, so each one is remembered, and per bot.
         let events: Vec<(String, Event)> = updates
             .iter()
-            .filter_map(|update| Some((format!("{bot}:{}", update.id), update.event(bot, username)?)))
+            .filter_map(|update| Some((format!("{}:{}", bot.id, update.id), update.event(bot)?)))
             .collect();
-        let settings = self.config.get();
         self.store
             .write(move |tx| {
                 for (key, event) in events {
@@ -41,23 +45,23 @@ fn record(tx: &Tx<'_>, settings: &Settings, event: Event) -> Result<()> {
     match event {
         Event::Private { inbound, album } => {
             // An album is many updates, and deserves one answer.
-            let is_first = album
-                .map_or(Ok(true), |album| is_new(tx, &format!("album:{}:{album}", inbound.route.address)))?;
+            let key = |album| store::fingerprint(tx, &format!("album:{}:{album}", inbound.route.address));
+            let is_first = album.map_or(Ok(true), |album| is_new(tx, &key(album)?))?;
             if is_first || !matches!(inbound.input, connector::Input::Unreadable) {
-                connector::accept(tx, settings, *inbound)?;
+                preparation::accept(tx, settings, *inbound)?;
             }
             Ok(())
         }
         Event::Reachable { address, reachable } => {
             connector::set_reachable(tx, Channel::Telegram, &address, reachable)
         }
-        // Nothing from a group reaches the connector, so nothing private can reach a group.
-        Event::AddressedInGroup(route)
-            if jobs::is_busy(tx, route.channel.delivery_job(), &route.address)? =>
+        Event::AddressedInGroup(addressed) => groups::accept(tx, settings, *addressed),
+        Event::LeftGroup { group, account }
+            if settings.community.join == Join::Group && settings.community.group == Some(group) =>
         {
-            Ok(())
+            admission::note_absence(tx, &account)
         }
-        Event::AddressedInGroup(route) => route.message(say("group", ())?).send(tx),
+        Event::LeftGroup { .. } => Ok(()),
     }
 }
 

@@ -7,6 +7,7 @@ pub mod format;
 mod intake;
 mod pace;
 mod polling;
+mod preparation;
 mod preview;
 mod setup;
 mod update;
@@ -19,6 +20,7 @@ use axum::Router;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, TelegramMode};
+use crate::connector::Connector;
 use crate::connector::live::LiveTurns;
 use crate::health::{Health, State};
 use crate::jobs::{self, Handler};
@@ -69,8 +71,12 @@ impl Telegram {
         webhook::routes(self.clone())
     }
 
-    pub fn handlers(self: &Arc<Self>) -> Vec<Arc<dyn Handler>> {
-        vec![Arc::new(delivery::Delivery(self.clone())), Arc::new(acknowledge::Acknowledger(self.clone()))]
+    pub fn handlers(self: &Arc<Self>, connector: Arc<Connector>) -> Vec<Arc<dyn Handler>> {
+        vec![
+            Arc::new(delivery::Delivery(self.clone())),
+            Arc::new(acknowledge::Acknowledger(self.clone())),
+            Arc::new(preparation::Preparer { telegram: self.clone(), connector }),
+        ]
     }
 
     /// Registers with Telegram and, without a webhook, polls. Ends at `stop`.

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use super::api::{Error, Purpose};
 use super::update::KINDS;
 use super::{INTAKE, Telegram};
+use crate::community::invites;
 use crate::health::State;
-use crate::{connector, jobs};
+use crate::{connector, jobs, store, wording};
 
 impl Telegram {
     pub(super) async fn identify(&self) -> Result<(), Error> {
@@ -14,6 +15,9 @@ impl Telegram {
         let me: Value = serde_json::from_str(me.get()).unwrap_or_default();
         let username = self.username.get_or_init(|| me["username"].as_str().unwrap_or_default().into());
         tracing::info!("members can write to https://t.me/{username}");
+        // For invites, which are also made while the server is down. A full disk only leaves their links out.
+        let username = username.clone();
+        let _ = self.store.write(move |tx| store::set_value(tx, invites::BOT_USERNAME, &username)).await;
         if self.health.parts().get(INTAKE) == Some(&State::Down) {
             self.health.set(INTAKE, State::Untried);
         }
@@ -22,22 +26,36 @@ impl Telegram {
 
     /// The menu is a convenience, so a failure is not an outage.
     pub(super) async fn register_commands(&self) {
-        let commands: Vec<Value> = connector::menu()
-            .into_iter()
-            .flatten()
-            .map(|entry| json!({ "command": entry.name, "description": entry.about }))
-            .collect();
-        let params = json!({ "commands": commands, "scope": { "type": "all_private_chats" } });
+        let menu = |language: Option<&str>, only: &[&str]| -> Vec<Value> {
+            let entries = connector::menu(language, false).into_iter().flatten();
+            let entries = entries.filter(|entry| only.is_empty() || only.contains(&entry.name));
+            entries.map(|entry| json!({ "command": entry.name, "description": entry.about })).collect()
+        };
+        // Telegram knows languages by two letters, and the menu without one is for all the rest.
+        let languages = wording::languages();
+        let named =
+            languages.iter().filter(|language| language.len() == 2).map(|language| Some(language.as_str()));
+        for language in [None].into_iter().chain(named) {
+            for (scope, only) in [("all_private_chats", &[][..]), ("all_group_chats", &["find", "help"])] {
+                let params = json!({ "commands": menu(language, only), "scope": { "type": scope }, "language_code": language.unwrap_or_default() });
+                if !self.register_menu(&params).await {
+                    return tracing::warn!(
+                        "could not register the command menu with Telegram; the commands still work when typed"
+                    );
+                }
+            }
+        }
+    }
+
+    async fn register_menu(&self, params: &Value) -> bool {
         for attempt in 1..=5 {
-            match self.api.call("setMyCommands", &params, Purpose::Other).await {
-                Ok(_) => return,
+            match self.api.call("setMyCommands", params, Purpose::Other).await {
+                Ok(_) => return true,
                 Err(Error::Wait(wait)) => tokio::time::sleep(wait).await,
                 Err(_) => tokio::time::sleep(jobs::backoff(attempt)).await,
             }
         }
-        tracing::warn!(
-            "could not register the command menu with Telegram; the commands still work when typed"
-        );
+        false
     }
 
     pub(super) async fn register_webhook(&self, secret: &str) -> Result<(), Error> {

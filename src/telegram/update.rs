@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use crate::clock::{self, SECOND};
 use crate::community::members::Account;
 use crate::community::outbox::{Channel, Route};
+use crate::connector::groups::Addressed;
+use crate::connector::voice::Voice;
 use crate::connector::{Inbound, Input};
 use crate::text;
 
@@ -32,10 +34,19 @@ pub struct Update {
     body: Value,
 }
 
+/// What reading an update depends on.
+#[derive(Clone, Copy)]
+pub struct Bot<'a> {
+    pub id: &'a str,
+    pub username: Option<&'a str>,
+    pub hears_voice: bool,
+}
+
 pub enum Event {
     Private { inbound: Box<Inbound>, album: Option<String> },
     Reachable { address: String, reachable: bool },
-    AddressedInGroup(Route),
+    AddressedInGroup(Box<Addressed>),
+    LeftGroup { group: i64, account: Account },
 }
 
 impl Update {
@@ -55,9 +66,9 @@ impl Update {
     }
 
     /// `None` if there is nothing to do about it.
-    pub fn event(&self, bot_id: &str, username: Option<&str>) -> Option<Event> {
+    pub fn event(&self, bot: Bot<'_>) -> Option<Event> {
         let event = if let Some(message) = self.body.get("message") {
-            message_event(message, bot_id, username)
+            message_event(message, bot)
         } else if let Some(tap) = self.body.get("callback_query") {
             tap_event(tap)
         } else {
@@ -70,10 +81,10 @@ impl Update {
     }
 }
 
-fn message_event(message: &Value, bot_id: &str, username: Option<&str>) -> Option<Event> {
-    let route = route(message["chat"]["id"].as_i64()?, message);
+fn message_event(message: &Value, bot: Bot<'_>) -> Option<Event> {
+    let route = route(message["chat"]["id"].as_i64()?, message, &message["from"]);
     if message["chat"]["type"] != "private" {
-        return is_addressed(message, bot_id, username).then_some(Event::AddressedInGroup(route));
+        return group_event(message, route, bot);
     }
     if NOTICES.iter().any(|notice| message.get(notice).is_some()) {
         return None;
@@ -82,8 +93,12 @@ fn message_event(message: &Value, bot_id: &str, username: Option<&str>) -> Optio
         .as_u64()
         .and_then(|date| u32::try_from(date).ok())
         .map_or_else(clock::now, |date| i64::from(date) * SECOND);
-    let inbound =
-        Box::new(Inbound { account: account(&message["from"])?, route, sent_at, input: input(message) });
+    let inbound = Box::new(Inbound {
+        account: account(&message["from"])?,
+        route,
+        sent_at,
+        input: input(message, bot.hears_voice),
+    });
     Some(Event::Private { inbound, album: message["media_group_id"].as_str().map(Into::into) })
 }
 
@@ -93,7 +108,7 @@ fn tap_event(tap: &Value) -> Option<Event> {
     let is_in_their_chat = message["chat"]["id"] == user;
     let receipt = json!({ "query": tap["id"].as_str()?, "message": message["message_id"].as_i64().filter(|_| is_in_their_chat) });
     let input = Input::Tap { choice: text::clip(tap["data"].as_str().unwrap_or_default(), 64), receipt };
-    let route = route(user, if is_in_their_chat { message } else { &Value::Null });
+    let route = route(user, if is_in_their_chat { message } else { &Value::Null }, &tap["from"]);
     Some(Event::Private {
         inbound: Box::new(Inbound { account: account(&tap["from"])?, route, sent_at: clock::now(), input }),
         album: None,
@@ -105,10 +120,15 @@ fn membership_event(change: &Value) -> Option<Event> {
     Some(Event::Reachable { address, reachable: change["new_chat_member"]["status"].as_str()? != "kicked" })
 }
 
-fn route(chat: i64, message: &Value) -> Route {
+fn route(chat: i64, message: &Value, user: &Value) -> Route {
     // Reply chains carry a thread id too, and Telegram refuses it on a send.
     let topic = message["message_thread_id"].as_i64().filter(|_| message["is_topic_message"] == true);
-    Route { channel: Channel::Telegram, address: chat.to_string(), topic }
+    Route {
+        channel: Channel::Telegram,
+        address: chat.to_string(),
+        topic,
+        language: user["language_code"].as_str().map(|tag| text::one_line(tag, 16)),
+    }
 }
 
 fn account(user: &Value) -> Option<Account> {
@@ -122,9 +142,10 @@ fn account(user: &Value) -> Option<Account> {
     })
 }
 
-fn input(message: &Value) -> Input {
+fn input(message: &Value, hears_voice: bool) -> Input {
     let words = words(message);
-    if words.trim().is_empty() {
+    let voice = message["voice"]["file_id"].as_str().filter(|_| hears_voice);
+    if words.trim().is_empty() && voice.is_none() {
         return Input::Unreadable;
     }
     let (is_forwarded, is_caption) =
@@ -143,13 +164,17 @@ fn input(message: &Value) -> Input {
     if is_forwarded {
         notes.push("[Forwarded: these are someone else's words]".into());
     }
+    let replied_to = message["reply_to_message"]["message_id"].as_i64().map(|id| id.to_string());
+    if let Some(file) = voice {
+        notes.extend(is_caption.then_some(words));
+        let seconds = message["voice"]["duration"].as_u64().unwrap_or(0).try_into().unwrap_or(u32::MAX);
+        return Input::Voice(Voice { file: file.into(), seconds, notes, reply: replied_to });
+    }
     if is_caption {
         notes.push("[The caption of an attachment that you cannot open; say so if it matters]".into());
     }
     let may_continue = words.encode_utf16().nth(MAY_CONTINUE_CHARS).is_some();
-    let reply = message["reply_to_message"]["message_id"]
-        .as_i64()
-        .map(|id| (id.to_string(), (!is_caption).then(|| words.clone())));
+    let reply = replied_to.map(|id| (id, (!is_caption).then(|| words.clone())));
     notes.push(words);
     Input::Text { text: notes.join("\n"), may_continue, reply }
 }
@@ -224,19 +249,44 @@ fn command(text: &str) -> Option<(&str, Option<&str>, &str)> {
     is_name.then_some((name, bot, arguments.trim()))
 }
 
-/// Whether a group's message is meant for this bot, rather than merely seen by it.
-fn is_addressed(message: &Value, bot_id: &str, username: Option<&str>) -> bool {
-    let is_us = |name: &str| username.is_some_and(|ours| ours.eq_ignore_ascii_case(name));
-    let text = message["text"].as_str().unwrap_or_default();
-    if let Some((name, bot, _)) = command(text) {
-        return bot.map_or_else(|| crate::connector::is_command(name), is_us);
+/// `None` for what the bot merely sees in a group.
+fn group_event(message: &Value, route: Route, bot: Bot<'_>) -> Option<Event> {
+    if let Some(account) = account(&message["left_chat_member"]) {
+        return Some(Event::LeftGroup { group: message["chat"]["id"].as_i64()?, account });
     }
-    let mut mentions = text
-        .split('@')
-        .skip(1)
-        .filter_map(|rest| rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next());
-    let replied = &message["reply_to_message"];
-    let answers_us =
-        replied["from"]["id"].as_i64() == bot_id.parse().ok() && replied.get("forum_topic_created").is_none();
-    !text.is_empty() && (answers_us || mentions.any(is_us))
+    let is_us = |name: &str| bot.username.is_some_and(|ours| ours.eq_ignore_ascii_case(name));
+    let words = words(message);
+    let (command, text) = match command(&words) {
+        Some((name, target, arguments))
+            if target.map_or_else(|| name == "id" || crate::connector::is_command(name), is_us) =>
+        {
+            (Some(name.to_lowercase()), arguments.to_owned())
+        }
+        Some(_) => return None,
+        None => {
+            let mut parts = words.split('@');
+            let (mut text, mut is_mentioned) = (parts.next()?.to_owned(), false);
+            for part in parts {
+                let (name, rest) = part.split_at(
+                    part.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(part.len()),
+                );
+                is_mentioned |= is_us(name);
+                text.extend(if is_us(name) { ["", rest] } else { ["@", part] });
+            }
+            let replied = &message["reply_to_message"];
+            let answers_us = replied["from"]["id"].as_i64() == bot.id.parse().ok()
+                && replied.get("forum_topic_created").is_none();
+            (is_mentioned || (answers_us && !words.is_empty()))
+                .then(|| (None, text.trim_matches([' ', ',', ':']).to_owned()))?
+        }
+    };
+    // With a `sender_chat`, `from` is a stand-in that many share.
+    let account = account(&message["from"]).filter(|_| message.get("sender_chat").is_none());
+    Some(Event::AddressedInGroup(Box::new(Addressed {
+        account,
+        route,
+        receipt: message["message_id"].as_i64()?.to_string(),
+        command,
+        text,
+    })))
 }

@@ -6,6 +6,7 @@ mod support;
 mod agents;
 mod catalog;
 mod commands;
+mod community;
 mod conversation;
 mod delivery;
 mod durability;

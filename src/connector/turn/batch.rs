@@ -22,6 +22,8 @@ const WAIT_FOR_MORE: Millis = 2 * SECOND;
 pub enum Work {
     Answer(Box<Batch>),
     Restart(MemberId),
+    /// Forget all that is remembered of them.
+    Clear(MemberId),
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -64,6 +66,10 @@ pub fn enqueue(tx: &Tx<'_>, member: MemberId, route: Route, text: String, may_co
 
 pub fn enqueue_restart(tx: &Tx<'_>, member: MemberId) -> Result<()> {
     jobs::enqueue(tx, KIND, &member.to_string(), &Work::Restart(member))
+}
+
+pub fn enqueue_clearing(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    jobs::enqueue(tx, KIND, &member.to_string(), &Work::Clear(member))
 }
 
 impl Batch {

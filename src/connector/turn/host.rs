@@ -8,7 +8,7 @@ use crate::connector::callers::{self, Caller};
 use crate::connector::live::Listing;
 use crate::connector::{Connector, tools};
 use crate::engine::tools::Tool;
-use crate::engine::{Host, Progress};
+use crate::engine::{Host, Progress, forgetting};
 use crate::jobs::JobId;
 
 pub struct TurnHost<'a> {
@@ -44,7 +44,12 @@ impl Host for TurnHost<'_> {
             .connector
             .store
             .write(move |tx| {
-                batch.save(tx, job).and_then(|()| callers::open_run(tx, job, batch.member, &batch.route))
+                batch.save(tx, job)?;
+                batch
+                    .progress
+                    .conversation()
+                    .map_or(Ok(()), |id| forgetting::note_remote(tx, batch.member, id))?;
+                callers::open_run(tx, job, batch.member, &batch.route)
             })
             .await?;
         // harnessd cannot send a header to a run's own server.

@@ -14,17 +14,18 @@ use super::limits::{self, Spent};
 use super::live::Listing;
 use super::prompt::{self, Briefing};
 use super::{Connector, after_fault, callers, compactor, effects, outside, screening, summarizer};
-use crate::assets::say;
 use crate::clock::{self, HOUR, Millis, SECOND};
+use crate::community::{MemberId, memory};
 use crate::config::Settings;
-use crate::engine::{Answer, Errand, Fault, Meter, Turn, history};
+use crate::engine::{Answer, Errand, Fault, Meter, Turn, forgetting, history};
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
+use crate::matching::wishes;
 use crate::safety::events::Subject;
 use crate::safety::{Outage, Verdict};
 use crate::store::Tx;
 use batch::{Batch, Trouble, Work};
 
-pub use batch::{enqueue, enqueue_restart};
+pub use batch::{KIND, enqueue, enqueue_clearing, enqueue_restart};
 
 /// A hiccup shorter than this is not worth a message.
 const TELL_OF_DELAY_AFTER: Millis = 5 * SECOND;
@@ -42,10 +43,11 @@ impl Handler for Turns {
     async fn run(&self, job: &Job) -> Result<Outcome> {
         let batch = match job.payload()? {
             Work::Restart(member) => return Ok(Next::Done.with(move |tx| history::restart(tx, member))),
+            Work::Clear(member) => return Ok(Next::Done.with(move |tx| clear(tx, member))),
             Work::Answer(batch) => *batch,
         };
         let span = tracing::info_span!("turn", member = batch.member, job = job.id);
-        let listing = self.0.live.begin(job.id, batch.route.clone());
+        let listing = self.0.live.begin(job.id, batch.member, batch.route.clone());
         let mut attempt = Attempt {
             connector: &self.0,
             settings: self.0.config.get(),
@@ -66,15 +68,22 @@ impl Handler for Turns {
             return Ok(());
         };
         let is_unscreened = batch.trouble.is_some_and(|trouble| trouble.is_the_screeners);
-        batch
-            .route
-            .message(if is_unscreened {
-                say("unscreened", json!({ "subject": "message" }))?
-            } else {
-                say("turn_failed", ())?
-            })
-            .send(tx)
+        batch.route.tell(
+            tx,
+            if is_unscreened { "unscreened" } else { "turn_failed" },
+            json!({ "subject": "message" }),
+        )
     }
+}
+
+/// It waits its place among the member's turns, so that none that is under way adds to the history afterwards.
+fn clear(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    for kind in [summarizer::KIND, compactor::KIND] {
+        jobs::cancel_line(tx, kind, &member.to_string())?;
+    }
+    memory::clear(tx, member)?;
+    wishes::clear(tx, member)?;
+    forgetting::wipe(tx, member)
 }
 
 struct Attempt<'a> {
@@ -106,8 +115,9 @@ impl Attempt<'_> {
             })
             .await?;
 
-        self.is_abandoned =
-            followers.iter().any(|follower| matches!(follower.payload(), Ok(Work::Restart(_))));
+        self.is_abandoned = followers
+            .iter()
+            .any(|follower| matches!(follower.payload(), Ok(Work::Restart(_) | Work::Clear(_))));
         let mut grown = self.batch.clone();
         let taken = if has_acted { Vec::new() } else { grown.take_over(&followers, &self.settings)? };
         if !taken.is_empty() {
@@ -204,7 +214,7 @@ impl Attempt<'_> {
         if let Err(fault @ Fault::Looped) = result {
             tracing::warn!("{fault}");
             result = Ok(Answer {
-                exchange: progress.conclude(&asked, say("turn_looped", ())?),
+                exchange: progress.conclude(&asked, self.batch.route.say("turn_looped", ())?),
                 compaction: None,
                 remote: None,
             });
@@ -241,7 +251,8 @@ impl Attempt<'_> {
         Next::Done.with(move |tx| {
             let mut answer = answer.clone();
             if let Verdict::Blocked(categories) = &verdict {
-                answer.exchange.answer = screening::refusal(tx, member, Subject::Reply, categories)?;
+                answer.exchange.answer =
+                    screening::refusal(tx, member, route.language.as_deref(), Subject::Reply, categories)?;
                 answer.exchange.echo.clear();
                 answer.remote = answer.remote.map(|remote| remote.stale());
             }
@@ -262,7 +273,7 @@ impl Attempt<'_> {
         Next::Done.with(move |tx| {
             if limits::should_tell(tx, member)? {
                 tracing::warn!(member, "not answering until midnight UTC: {setting} is used up");
-                route.message(say(wording, ())?).send(tx)?;
+                route.tell(tx, wording, ())?;
             }
             Ok(())
         })
@@ -310,7 +321,7 @@ impl Attempt<'_> {
         next.with(move |tx| {
             limits::record_usage(tx, batch.member, usage)?;
             if let Some(wording) = wording {
-                batch.route.message(say(wording, ())?).send(tx)?;
+                batch.route.tell(tx, wording, ())?;
             }
             if !batch.progress.has_run() {
                 callers::close_runs(tx, id)?;

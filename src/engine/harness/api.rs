@@ -49,13 +49,9 @@ impl<'a> Api<'a> {
         Ok(found.map(|found| transcript::read(&found["messages"])))
     }
 
-    /// Best effort: harnessd drops idle conversations by itself in the end.
-    pub(super) async fn delete_conversation(self, conversation: &str) {
-        let _ = self
-            .request(Method::DELETE, &["conversations", conversation])
-            .timeout(Duration::from_secs(5))
-            .send()
-            .await;
+    /// It deletes the stored copy. The one in its memory lasts until it restarts, and its run records stay.
+    pub async fn delete_conversation(self, conversation: &str) -> Result<(), Fault> {
+        self.get(self.request(Method::DELETE, &["conversations", conversation])).await.map(drop)
     }
 
     pub(super) async fn start_run(self, request: &Value) -> Result<String, Refusal> {

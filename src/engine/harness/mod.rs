@@ -4,9 +4,11 @@ mod api;
 mod follow;
 mod transcript;
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::history::{self, Remote};
 use super::{Answer, Compaction, Engine, Errand, Fault, Progress, Task, Turn, tools, window, within};
@@ -28,7 +30,7 @@ const CONTEXT_TOOLS: [&str; 2] = ["compact_history", "context_status"];
 /// A run that has been asked for. Without an id, it is unknown whether harnessd took it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Started {
-    conversation: String,
+    pub(super) conversation: String,
     at: Millis,
     id: Option<String>,
 }
@@ -132,7 +134,8 @@ impl Engine {
             has_outside_tools: false,
         };
         let run = self.run(api, errand, order, progress, deadline).await?;
-        api.delete_conversation(&run.conversation).await;
+        // Best effort: harnessd drops idle conversations by itself in the end.
+        let _ = timeout(Duration::from_secs(5), api.delete_conversation(&run.conversation)).await;
         Ok(run.output)
     }
 

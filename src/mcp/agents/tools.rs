@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::handler::{Agents, malformed, parse};
+use crate::community::handles;
 use crate::community::identities::{self, Identity};
 use crate::connector::agents;
 use crate::messaging::certify::Keys;
@@ -194,7 +195,7 @@ fn registration(given: Value) -> Result<Registration, rmcp::ErrorData> {
             "principalId",
             "expected prn_ and 16 bytes in base64url",
         ),
-        (!address::is_name(&request.agent_name), "agentName", address::NAME_RULE),
+        (!handles::is_well_formed(&request.agent_name), "agentName", handles::RULE),
     ];
     faults
         .into_iter()

@@ -183,6 +183,14 @@ impl App {
         rusqlite::Connection::open(self.data_dir().join("appliance.db")).unwrap()
     }
 
+    /// Whether `text` is anywhere in the bytes of the database or its log, in any letter case.
+    pub fn holds(&self, text: &str) -> bool {
+        ["appliance.db", "appliance.db-wal"].iter().any(|name| {
+            let bytes = std::fs::read(self.data_dir().join(name)).unwrap_or_default();
+            String::from_utf8_lossy(&bytes.to_ascii_lowercase()).contains(&text.to_lowercase())
+        })
+    }
+
     pub fn count(&self, query: &str) -> i64 {
         self.database().query_row(query, [], |row| row.get(0)).unwrap()
     }

@@ -6,7 +6,7 @@
 //! - Events can be dropped, the last one included, and headers wait for the first frame.
 //! - Only a completed run leaves history, and a cancel does nothing while a run is queued.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -60,6 +60,8 @@ pub struct Inner {
     pub quirks: Quirks,
     pub runs: Vec<Run>,
     /// Each one's tenant and messages.
+    /// Deleted from its database. They stay in memory, and the next run to end saves them again.
+    deleted: HashSet<String>,
     pub conversations: HashMap<String, (String, Vec<Value>)>,
     pub calls: Vec<String>,
     pub refused: Vec<String>,
@@ -84,10 +86,17 @@ impl Harness {
             .route("/v1/runs/{id}/events", get(events))
             .route("/v1/runs/{id}/cancel", post(cancel))
             .route("/v1/conversations/{id}/messages", get(messages))
-            .route("/v1/conversations/{id}", delete(async || Json(json!({ "deleted": true }))))
+            .route("/v1/conversations/{id}", delete(delete_conversation))
             .layer(middleware::from_fn_with_state(harness.clone(), admit));
         harness.url = serve(routes.with_state(harness.clone())).await;
         harness
+    }
+
+    /// The conversations in its database.
+    pub fn stored(&self) -> String {
+        let inner = self.lock();
+        json!(Vec::from_iter(inner.conversations.iter().filter(|(id, _)| !inner.deleted.contains(*id))))
+            .to_string()
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Inner> {
@@ -169,6 +178,7 @@ impl Harness {
             if calls.is_empty() {
                 history.push(json!({ "role": "assistant", "content": text }));
                 self.lock().conversations.get_mut(conversation).unwrap().1 = history;
+                self.lock().deleted.remove(conversation);
                 return ("completed", json!({ "output": text }));
             }
             history.push(json!({ "role": "assistant", "tool_calls": calls }));
@@ -401,6 +411,11 @@ async fn cancel(State(harness): State<Harness>, Path(id): Path<String>) -> Respo
         run.cancel.cancel();
     }
     Json(json!({ "status": "cancelling" })).into_response()
+}
+
+async fn delete_conversation(State(harness): State<Harness>, Path(id): Path<String>) -> Json<Value> {
+    harness.lock().deleted.insert(id);
+    Json(json!({ "deleted": true }))
 }
 
 async fn messages(State(harness): State<Harness>, Path(id): Path<String>) -> Response {

@@ -19,16 +19,33 @@ pub use harness::Harness;
 pub use model::{Model, Reply};
 pub use telegram::{Answer, Sent, Telegram, User};
 
+macro_rules! assert_has {
+    ($text:expr, $($part:expr),+) => {{
+        let text = $text.to_string();
+        $(assert!(text.contains(&$part.to_string()), "expected {:?} in:\n{text}", $part);)+
+    }};
+}
+
+macro_rules! assert_lacks {
+    ($text:expr, $($part:expr),+) => {{
+        let text = $text.to_string();
+        $(assert!(!text.contains(&$part.to_string()), "did not expect {:?} in:\n{text}", $part);)+
+    }};
+}
+
 pub const BOT_TOKEN: &str = "4242:CANARY-token";
 pub const MODEL_KEY: &str = "sk-CANARY-key";
 pub const SECRET: &str = "CANARY-webhook-secret";
 
 pub const AUTO_CONSENT: (&str, &str) = ("APPLIANCE_COMMUNITY__CONSENT", "auto");
+pub const SUGGESTIONS: (&str, &str) = ("APPLIANCE_COMMUNITY__SUGGESTIONS", "");
 pub const SUMMARIZE_AT_ONCE: (&str, &str) = ("APPLIANCE_SUMMARIZER__QUIET_SECONDS", "0");
 
 pub const ANA: User = User { id: 7_000_000_001, name: "Ana" };
 pub const BEN: User = User { id: 7_000_000_002, name: "Ben" };
 pub const CAL: User = User { id: 7_000_000_003, name: "Cal" };
+pub const DEE: User = User { id: 7_000_000_004, name: "Dee" };
+pub const GROUP: User = User { id: -1_001_234, name: "Makers" };
 
 pub struct World {
     pub app: App,
@@ -81,6 +98,7 @@ impl World {
             ("APPLIANCE_TELEGRAM__PACE", "false"),
             ("APPLIANCE_SUMMARIZER__QUIET_SECONDS", "3600"),
             ("APPLIANCE_LIMITS__MEMBER_MESSAGES_PER_MINUTE", "0"),
+            ("APPLIANCE_COMMUNITY__SUGGESTIONS", "false"),
             ("APPLIANCE_LOG__LEVEL", "debug"),
         ]);
         app.set(settings);
@@ -126,6 +144,61 @@ impl World {
     pub async fn settle(&self) {
         let due = "SELECT count(*) FROM jobs WHERE state != 'failed' AND kind != 'housekeeping' AND run_at < (unixepoch() + 60) * 1000";
         until("the queue to empty", || (self.app.count(due) == 0).then_some(())).await;
+    }
+
+    /// Taps a button and returns the next message to that user.
+    pub async fn choose(&self, user: User, message: &Sent, label: &str) -> Sent {
+        self.telegram.tap(user, message, label).await;
+        self.telegram.next(user).await
+    }
+
+    /// Taps a button and returns the toast that answers it.
+    pub async fn toast(&self, user: User, message: &Sent, label: &str) -> String {
+        self.settle().await;
+        let before = self.telegram.calls("answerCallbackQuery").len();
+        self.telegram.tap(user, message, label).await;
+        self.telegram.called("answerCallbackQuery", before + 1).await.params["text"].as_str().unwrap().into()
+    }
+
+    /// Shows that nothing more is on its way to `user`.
+    pub async fn assert_quiet(&self, user: User) {
+        self.settle().await;
+        assert_eq!(self.telegram.unread(user), Vec::<String>::new());
+    }
+
+    /// Has the server be down for `hours`, by moving every stored time back.
+    pub async fn pass(&mut self, hours: i64) {
+        self.settle().await;
+        self.app.kill();
+        let database = self.app.database();
+        let times = "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.name GLOB '*_at'";
+        let columns: Vec<(String, String)> = database
+            .prepare(times)
+            .unwrap()
+            .query_map([], |row| row.try_into())
+            .unwrap()
+            .map(Result::unwrap)
+            .collect();
+        // A post's time is signed.
+        for (table, column) in columns.iter().filter(|(table, _)| table != "posts") {
+            database
+                .execute(
+                    &format!("UPDATE {table} SET {column} = {column} - ? WHERE {column} > 0"),
+                    [hours * 3_600_000],
+                )
+                .unwrap();
+        }
+        drop(database);
+        self.restart().await;
+    }
+
+    /// Makes `user` an organiser by the operator's link.
+    pub async fn appoint(&self, user: User) {
+        let invite = self.app.json(&["invite", "--organiser"]).await;
+        assert_has!(
+            self.ask(user, &format!("/start {}", invite["code"].as_str().unwrap())).await,
+            "now an organiser"
+        );
     }
 
     pub async fn health(&self) -> (u16, Value) {
@@ -186,26 +259,31 @@ pub async fn serve(routes: axum::Router) -> String {
     url
 }
 
+/// A multipart form's fields, with each file as `{name, content}`. `None` if the body is something else.
+pub fn form(headers: &axum::http::HeaderMap, body: &[u8]) -> Option<Value> {
+    let boundary =
+        headers.get("content-type")?.to_str().ok()?.strip_prefix("multipart/form-data; boundary=")?;
+    let mut fields = json!({});
+    for part in String::from_utf8_lossy(body).split(&format!("--{boundary}")) {
+        let Some((head, content)) = part.strip_suffix("\r\n").and_then(|part| part.split_once("\r\n\r\n"))
+        else {
+            continue;
+        };
+        let attribute = |name: &str| {
+            head.split_once(&format!("; {name}=\"")).and_then(|(_, rest)| rest.split('"').next())
+        };
+        fields[attribute("name")?] =
+            attribute("filename").map_or(json!(content), |name| json!({ "name": name, "content": content }));
+    }
+    Some(fields)
+}
+
 /// A loopback port that refuses connections, and that no one else can take while the socket lives.
 pub fn closed_port() -> (tokio::net::TcpSocket, String) {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://{}", socket.local_addr().unwrap());
     (socket, url)
-}
-
-macro_rules! assert_has {
-    ($text:expr, $($part:expr),+) => {{
-        let text = $text.to_string();
-        $(assert!(text.contains(&$part.to_string()), "expected {:?} in:\n{text}", $part);)+
-    }};
-}
-
-macro_rules! assert_lacks {
-    ($text:expr, $($part:expr),+) => {{
-        let text = $text.to_string();
-        $(assert!(!text.contains(&$part.to_string()), "did not expect {:?} in:\n{text}", $part);)+
-    }};
 }
 
 /// Declares tests that run once on each engine.

@@ -63,6 +63,7 @@ struct Inner {
     script: Option<Script>,
     profile: String,
     names: Vec<&'static str>,
+    recordings: usize,
 }
 
 #[derive(Clone)]
@@ -75,8 +76,10 @@ impl Model {
     pub async fn start() -> Self {
         let mut model = Self { url: String::new(), inner: Arc::default() };
         model.set_profile(json!({ "summary": "Builds boats.", "interests": ["sailing", "woodwork"], "looking_for": "a crew" }));
-        let routes =
-            Router::new().route("/v1/chat/completions", post(complete)).route("/v1/models", get(list));
+        let routes = Router::new()
+            .route("/v1/chat/completions", post(complete))
+            .route("/v1/models", get(list))
+            .route("/v1/audio/transcriptions", post(transcribe));
         model.url = format!("{}/v1", serve(routes.with_state(model.clone())).await);
         model
     }
@@ -140,6 +143,11 @@ impl Model {
 
     pub fn last_result(&self) -> Value {
         serde_json::from_str(&self.last_chat().results().pop().unwrap()).unwrap()
+    }
+
+    /// How many recordings it has been sent.
+    pub fn recordings(&self) -> usize {
+        self.lock().recordings
     }
 
     pub fn refused(&self) -> Vec<String> {
@@ -283,6 +291,30 @@ fn stream(deltas: &[Value]) -> String {
 
 async fn list(State(model): State<Model>) -> Json<Value> {
     Json(json!({ "data": model.lock().names.iter().map(|name| json!({ "id": name })).collect::<Vec<_>>() }))
+}
+
+/// A recording is `OggS` and its words. `SLOW` ones take a moment, and `NOISE` fails.
+async fn transcribe(State(model): State<Model>, headers: HeaderMap, body: axum::body::Bytes) -> Response {
+    model.lock().recordings += 1;
+    let form = super::form(&headers, &body).unwrap_or_default();
+    let is_known = form["file"]["name"]
+        .as_str()
+        .is_some_and(|name| [".ogg", ".mp3", ".m4a", ".wav"].iter().any(|known| name.ends_with(known)));
+    let words = form["file"]["content"].as_str().and_then(|content| content.strip_prefix("OggS"));
+    let Some(words) = words.filter(|_| {
+        is_known && form["model"].is_string() && headers["authorization"] == format!("Bearer {MODEL_KEY}")
+    }) else {
+        model.lock().refused.push("Invalid file format".into());
+        return StatusCode::BAD_REQUEST.into_response();
+    };
+    if words.contains("SLOW") {
+        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+    }
+    if words.contains("NOISE") {
+        StatusCode::BAD_GATEWAY.into_response()
+    } else {
+        Json(json!({ "text": words })).into_response()
+    }
 }
 
 async fn complete(State(model): State<Model>, headers: HeaderMap, Json(body): Json<Value>) -> Response {

@@ -1,16 +1,17 @@
 //! A Bot API that refuses what the real one refuses.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::{Path, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use super::{BOT_TOKEN, SECRET, client, serve, until};
+use super::{BOT_TOKEN, GROUP, SECRET, client, serve, until};
 
 #[derive(Clone, Copy, Debug)]
 pub struct User {
@@ -55,6 +56,10 @@ struct Inner {
     webhook: Option<String>,
     interceptor: Option<Interceptor>,
     last_id: i64,
+    /// What else Telegram says of a user, such as their username.
+    details: HashMap<i64, Value>,
+    in_group: HashSet<i64>,
+    files: HashMap<String, Vec<u8>>,
 }
 
 #[derive(Clone)]
@@ -68,7 +73,11 @@ impl Telegram {
     pub async fn start() -> Self {
         let mut telegram = Self { url: String::new(), inner: Arc::default(), client: client() };
         telegram.url = serve(
-            Router::new().route("/{bot}/{method}", axum::routing::post(handle)).with_state(telegram.clone()),
+            Router::new()
+                .route("/{bot}/{method}", axum::routing::post(handle))
+                .route("/file/{bot}/voice/{name}", axum::routing::get(download))
+                .layer(axum::extract::DefaultBodyLimit::max(50 << 20))
+                .with_state(telegram.clone()),
         )
         .await;
         telegram
@@ -96,6 +105,37 @@ impl Telegram {
         self.lock().interceptor = None;
     }
 
+    pub fn describe(&self, user: User, details: Value) {
+        self.lock().details.insert(user.id, details);
+    }
+
+    fn sender(&self, user: User) -> Value {
+        let mut sender = user.json();
+        let details = self.lock().details.get(&user.id).and_then(Value::as_object).cloned();
+        sender.as_object_mut().unwrap().extend(details.unwrap_or_default());
+        sender
+    }
+
+    pub fn set_in_group(&self, user: User, is_in: bool) {
+        let group = &mut self.lock().in_group;
+        _ = if is_in { group.insert(user.id) } else { group.remove(&user.id) };
+    }
+
+    /// A message in `group`, with these fields. Returns its id.
+    pub async fn post_in(&self, group: User, user: User, fields: Value) -> Value {
+        let mut update = self.message(user, fields);
+        update["message"]["chat"] = json!({ "id": group.id, "type": "supergroup", "title": group.name });
+        self.deliver(&update).await;
+        update["message"]["message_id"].clone()
+    }
+
+    /// The `voice` of a message whose recording the fake model will hear as `words`.
+    pub fn record(&self, words: &str, seconds: u32) -> Value {
+        let id = format!("file_{}", self.next_id());
+        self.lock().files.insert(id.clone(), format!("OggS{words}").into());
+        json!({ "file_id": id, "file_unique_id": id, "duration": seconds, "mime_type": "audio/ogg" })
+    }
+
     pub fn update(&self, kind: &str, content: Value) -> Value {
         json!({ "update_id": self.next_id(), kind: content })
     }
@@ -103,8 +143,7 @@ impl Telegram {
     /// A private message with these fields.
     pub fn message(&self, user: User, fields: Value) -> Value {
         let date = appliance::clock::now() / 1000;
-        let mut message =
-            json!({ "message_id": self.next_id(), "date": date, "from": user.json(), "chat": user.chat() });
+        let mut message = json!({ "message_id": self.next_id(), "date": date, "from": self.sender(user), "chat": user.chat() });
         message.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
         self.update("message", message)
     }
@@ -119,7 +158,7 @@ impl Telegram {
             json!({ "message_id": message.id, "date": 0, "chat": { "id": message.chat, "type": "private" } });
         self.update(
             "callback_query",
-            json!({ "id": self.next_id().to_string(), "from": user.json(), "data": data, "message": on }),
+            json!({ "id": self.next_id().to_string(), "from": self.sender(user), "data": data, "message": on }),
         )
     }
 
@@ -230,6 +269,32 @@ impl Telegram {
                 self.lock().sent.push(sent);
                 return Ok(json!({ "message_id": id }));
             }
+            "sendDocument" => {
+                let (id, text) = (self.next_id(), params["caption"].as_str().unwrap_or_default().to_owned());
+                require(params["document"]["name"].is_string(), "there is no document in the request")?;
+                require(text.chars().count() <= 1024, "message caption is too long")?;
+                let chat =
+                    params["chat_id"].as_str().and_then(|id| id.parse().ok()).ok_or("chat_id is empty")?;
+                self.lock().sent.push(Sent { id, chat, text, params, is_read: false });
+                return Ok(json!({ "message_id": id }));
+            }
+            "getFile" => {
+                let id = params["file_id"]
+                    .as_str()
+                    .filter(|id| self.lock().files.contains_key(*id))
+                    .ok_or("invalid file_id")?;
+                return Ok(json!({ "file_id": id, "file_path": format!("voice/{id}.oga") }));
+            }
+            "getChatMember" => {
+                require(chat()? == GROUP.id, "chat not found")?;
+                let is_in = self
+                    .lock()
+                    .in_group
+                    .contains(&params["user_id"].as_i64().ok_or("invalid user_id specified")?);
+                return Ok(
+                    json!({ "status": if is_in { "member" } else { "left" }, "user": { "id": params["user_id"] } }),
+                );
+            }
             "sendMessageDraft" => {
                 check_message(&params)?;
                 require(
@@ -255,6 +320,10 @@ impl Telegram {
                 )?;
             }
             "setMyCommands" => {
+                require(
+                    matches!(params["language_code"].as_str().unwrap_or("").len(), 0 | 2),
+                    "invalid language code specified",
+                )?;
                 for command in params["commands"].as_array().ok_or("commands must be an array")? {
                     let (name, about) = (
                         command["command"].as_str().unwrap_or(""),
@@ -282,8 +351,10 @@ impl Telegram {
 async fn handle(
     State(telegram): State<Telegram>,
     Path((bot, method)): Path<(String, String)>,
-    Json(params): Json<Value>,
+    headers: HeaderMap,
+    body: Bytes,
 ) -> Response {
+    let params = super::form(&headers, &body).unwrap_or_else(|| serde_json::from_slice(&body).unwrap());
     if bot != format!("bot{BOT_TOKEN}") {
         return refusal(401, "Unauthorized", json!({}));
     }
@@ -309,6 +380,16 @@ async fn handle(
             }
         },
     }
+}
+
+async fn download(State(telegram): State<Telegram>, Path((bot, name)): Path<(String, String)>) -> Response {
+    let file = telegram
+        .lock()
+        .files
+        .get(name.trim_end_matches(".oga"))
+        .cloned()
+        .filter(|_| bot == format!("bot{BOT_TOKEN}"));
+    file.map_or_else(|| refusal(404, "Not Found", json!({})), IntoResponse::into_response)
 }
 
 fn refusal(code: u16, description: &str, parameters: Value) -> Response {
@@ -385,6 +466,10 @@ pub fn styled(params: &Value, kind: &str) -> Vec<String> {
 impl Sent {
     pub fn styled(&self, kind: &str) -> Vec<String> {
         styled(&self.params, kind)
+    }
+
+    pub fn document(&self) -> Value {
+        serde_json::from_str(self.params["document"]["content"].as_str().unwrap()).unwrap()
     }
 
     pub fn buttons(&self) -> Vec<&str> {

@@ -1,0 +1,107 @@
+//! Who is let in: by `community.join`, and unless they were banned.
+
+use anyhow::Result;
+
+use super::members::{self, Account};
+use super::{MemberId, cards, departed, participation, tokens};
+use crate::clock::{self, DAY};
+use crate::config::{Join, Settings};
+use crate::store::{Db, Tx};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// They are a member, or become one by writing.
+    Welcome,
+    Stranger,
+    Banned,
+}
+
+/// What is known of an account at the door.
+pub struct Visitor {
+    pub member: Option<MemberId>,
+    pub standing: Standing,
+    /// Their channel should be asked whether they are in the community's group.
+    pub needs_group_check: bool,
+    is_lapsed: bool,
+}
+
+pub fn visitor(db: &Db, settings: &Settings, account: &Account) -> Result<Visitor> {
+    let known: Option<(MemberId, String, bool, i64)> = db.one(
+        "SELECT id, standing, is_invited OR is_organiser, checked_at FROM accounts JOIN members ON id = member_id
+         WHERE channel = ? AND address = ?",
+        (account.channel, &account.address),
+        |row| row.try_into(),
+    )?;
+    let join = settings.community.join;
+    let standing = match known.as_ref().map(|(_, standing, ..)| standing.as_str()) {
+        Some("banned") => Standing::Banned,
+        None if departed::is_banned(db, account)? => Standing::Banned,
+        Some("member") => Standing::Welcome,
+        _ if join == Join::Open => Standing::Welcome,
+        _ => Standing::Stranger,
+    };
+    let is_vouched_for =
+        known.as_ref().is_some_and(|(_, _, is_exempt, at)| *is_exempt || clock::now() - at < DAY);
+    Ok(Visitor {
+        member: known.as_ref().map(|(member, ..)| *member),
+        standing,
+        needs_group_check: join == Join::Group
+            && (standing == Standing::Stranger || (standing == Standing::Welcome && !is_vouched_for)),
+        is_lapsed: known.is_some_and(|(_, standing, ..)| standing == "lapsed"),
+    })
+}
+
+/// What lets a visitor in, where writing is not enough.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pass {
+    Invite,
+    InGroup,
+}
+
+/// Makes `visitor` a member in good standing, if they are not one yet.
+pub fn let_in(tx: &Tx<'_>, visitor: &Visitor, member: MemberId, pass: Option<Pass>) -> Result<()> {
+    if pass.is_some() || visitor.is_lapsed {
+        tx.run(
+            "UPDATE members SET standing = 'member', is_invited = is_invited OR ?, checked_at = iif(?, ?, checked_at) WHERE id = ?",
+            (pass == Some(Pass::Invite), pass == Some(Pass::InGroup), clock::now(), member),
+        )?;
+    }
+    Ok(())
+}
+
+/// Shuts out someone who is no longer in the community's group, unless they came another way. Their data stays.
+pub fn lapse(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    let lapsing = "UPDATE members SET standing = 'lapsed' WHERE id = ? AND standing = 'member' AND NOT is_invited AND NOT is_organiser";
+    if tx.run(lapsing, [member])? > 0 { withdraw(tx, member) } else { Ok(()) }
+}
+
+/// Also works for a member who has been erased since they were reported.
+pub fn ban(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    departed::set_banned(tx, member, true)?;
+    if tx.run("UPDATE members SET standing = 'banned', is_organiser = 0 WHERE id = ?", [member])? > 0 {
+        withdraw(tx, member)?;
+    }
+    Ok(())
+}
+
+/// Returns whether they were banned. Their card stays down until they publish it again.
+pub fn unban(tx: &Tx<'_>, member: MemberId) -> Result<bool> {
+    departed::set_banned(tx, member, false)?;
+    Ok(tx.run("UPDATE members SET standing = 'member' WHERE id = ? AND standing = 'banned'", [member])? > 0)
+}
+
+fn withdraw(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    cards::hide(tx, member)?;
+    tokens::revoke(tx, member)?;
+    participation::set_paused(tx, member, true)
+}
+
+/// Whether they are neither banned, lapsed nor erased.
+pub fn is_in(db: &Db, member: MemberId) -> Result<bool> {
+    db.exists("SELECT 1 FROM members WHERE id = ? AND standing = 'member'", [member])
+}
+
+/// Records what the channel says of whether `account` is in the community's group.
+pub fn note_absence(tx: &Tx<'_>, account: &Account) -> Result<()> {
+    members::of_account(tx, account)?.map_or(Ok(()), |member| lapse(tx, member))
+}

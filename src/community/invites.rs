@@ -1,0 +1,89 @@
+//! Links that let someone in, or make them an organiser. Only a code's hash is kept.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::clock::{self, DAY, Millis};
+use crate::store::{self, Db, Tx};
+use crate::text;
+
+/// The name under which the Telegram channel stores its bot's username.
+pub const BOT_USERNAME: &str = "telegram.username";
+
+pub const USUAL_DAYS: u16 = 7;
+
+/// `0` lifts either limit.
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub struct Terms {
+    pub uses: u32,
+    pub days: u16,
+    pub is_organiser: bool,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Invite {
+    pub id: i64,
+    pub is_organiser: bool,
+    pub uses: u32,
+    pub most_uses: Option<u32>,
+    pub expires_at: Option<Millis>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Issued {
+    #[serde(flatten)]
+    pub invite: Invite,
+    pub code: String,
+    /// `None` until the server has reached Telegram once.
+    pub link: Option<String>,
+}
+
+pub fn issue(tx: &Tx<'_>, Terms { uses, days, is_organiser }: Terms) -> Result<Issued> {
+    let code = text::random_token();
+    let most_uses = if is_organiser { Some(1) } else { (uses > 0).then_some(uses) };
+    let expires_at = (days > 0).then(|| clock::now() + Millis::from(days) * DAY);
+    let id = tx.insert(
+        "INSERT INTO invites (hash, is_organiser, most_uses, expires_at) VALUES (?, ?, ?, ?)",
+        (text::hash(&code), is_organiser, most_uses, expires_at),
+    )?;
+    let link = store::value(tx, BOT_USERNAME)?.map(|bot| format!("https://t.me/{bot}?start={code}"));
+    Ok(Issued { invite: Invite { id, is_organiser, uses: 0, most_uses, expires_at }, code, link })
+}
+
+/// Uses up one place, and says whether the invite is an organiser's. `None` if it is of no use: spent,
+/// expired, made up, or an ordinary one in the hands of someone who is in already.
+pub fn redeem(tx: &Tx<'_>, code: &str, is_in: bool) -> Result<Option<bool>> {
+    tx.value(
+        "UPDATE invites SET uses = uses + 1
+         WHERE hash = ? AND (is_organiser OR NOT ?) AND coalesce(uses < most_uses, 1) AND coalesce(expires_at > ?, 1)
+         RETURNING is_organiser",
+        (text::hash(code.trim().to_lowercase()), is_in, clock::now()),
+    )
+}
+
+/// Those that still work, newest first.
+pub fn open(db: &Db) -> Result<Vec<Invite>> {
+    db.all(
+        "SELECT id, is_organiser, uses, most_uses, expires_at FROM invites
+         WHERE coalesce(uses < most_uses, 1) AND coalesce(expires_at > ?, 1) ORDER BY id DESC",
+        [clock::now()],
+        |row| {
+            Ok(Invite {
+                id: row.get(0)?,
+                is_organiser: row.get(1)?,
+                uses: row.get(2)?,
+                most_uses: row.get(3)?,
+                expires_at: row.get(4)?,
+            })
+        },
+    )
+}
+
+/// Returns whether there was one.
+pub fn revoke(tx: &Tx<'_>, id: i64) -> Result<bool> {
+    Ok(tx.run("DELETE FROM invites WHERE id = ?", [id])? > 0)
+}
+
+pub fn prune(tx: &Tx<'_>) -> Result<()> {
+    tx.run("DELETE FROM invites WHERE uses >= most_uses OR expires_at <= ?", [clock::now()]).map(drop)
+}

@@ -1,0 +1,169 @@
+//! The bot's commands. None of them needs a model.
+
+mod card;
+mod data;
+mod organising;
+mod people;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use super::Connector;
+use super::sharing::{self, Shared};
+use crate::community::outbox::Route;
+use crate::community::{MemberId, members, organisers};
+use crate::config::{Consent, Settings, WebUrl};
+use crate::engine::Engine;
+use crate::jobs::{Next, Outcome};
+use crate::store::Tx;
+use crate::wording;
+use Part::{Basics, Card, Data, Organising, People, Safety};
+
+pub const FOUND_SHOWN: u32 = 5;
+
+/// Where `/help` lists a command.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Part {
+    People,
+    Card,
+    Safety,
+    Data,
+    Basics,
+    Organising,
+}
+
+type Run = fn(&Call<'_>) -> Result<()>;
+
+const COMMANDS: &[(&str, &str, Part, Run)] = &[
+    ("find", " TEXT", People, |call| call.tell("find_usage", ())),
+    ("intro", " HANDLE", People, people::intro),
+    ("send", " HANDLE TEXT", People, people::send),
+    ("inbox", "", People, people::inbox),
+    ("wish", " TEXT", People, people::wish),
+    ("rounds", "", People, people::rounds),
+    ("profile", " [text]", Card, card::profile),
+    ("handle", " NEW", Card, card::handle),
+    ("hide", "", Card, card::hide),
+    ("pause", "", Safety, |call| people::pause(call, true)),
+    ("resume", "", Safety, |call| people::pause(call, false)),
+    ("block", " HANDLE", Safety, |call| people::block(call, true)),
+    ("unblock", " HANDLE", Safety, |call| people::block(call, false)),
+    ("report", " HANDLE [why]", Safety, people::report),
+    ("memory", "", Data, data::memory),
+    ("export", "", Data, data::export),
+    ("forget", "", Data, data::forget),
+    ("privacy", "", Data, data::privacy),
+    ("start", "", Basics, start),
+    ("help", "", Basics, help),
+    ("new", "", Basics, |call| call.tell("new_conversation", ())),
+    ("token", " [revoke]", Basics, data::token),
+    ("announce", " TEXT", Organising, organising::announce),
+    ("invite", " [uses]", Organising, organising::invite),
+    ("organiser", " [remove] HANDLE", Organising, organising::organiser),
+    ("ban", " HANDLE", Organising, organising::ban),
+    ("unban", " HANDLE", Organising, organising::unban),
+];
+
+/// A command, inside the commit that ends its job.
+struct Call<'a> {
+    tx: &'a Tx<'a>,
+    settings: &'a Settings,
+    mcp_url: &'a WebUrl,
+    member: MemberId,
+    route: &'a Route,
+    arguments: &'a str,
+}
+
+impl Call<'_> {
+    fn tell(&self, name: &str, values: impl Serialize) -> Result<()> {
+        self.route.tell(self.tx, name, values)
+    }
+
+    fn share(&self, shared: Shared) -> Result<()> {
+        sharing::share(self.tx, self.settings, self.member, self.route, &shared)
+    }
+
+    /// The first word of the arguments, and the rest.
+    fn split(&self) -> (&str, &str) {
+        self.arguments
+            .split_once(char::is_whitespace)
+            .map_or((self.arguments, ""), |(first, rest)| (first, rest.trim()))
+    }
+}
+
+#[derive(Serialize)]
+pub struct MenuEntry {
+    pub name: &'static str,
+    pub arguments: &'static str,
+    pub about: String,
+    part: Part,
+}
+
+pub fn menu(language: Option<&str>, is_organiser: bool) -> Result<Vec<MenuEntry>> {
+    COMMANDS
+        .iter()
+        .filter(|(_, _, part, _)| is_organiser || *part != Organising)
+        .map(|&(name, arguments, part, _)| {
+            Ok(MenuEntry {
+                name,
+                arguments,
+                part,
+                about: wording::say(language, &format!("command_{name}"), ())?,
+            })
+        })
+        .collect()
+}
+
+pub fn is_command(name: &str) -> bool {
+    COMMANDS.iter().any(|(known, ..)| known.eq_ignore_ascii_case(name))
+}
+
+pub async fn run(
+    connector: &Connector,
+    member: MemberId,
+    route: Route,
+    name: String,
+    arguments: String,
+) -> Result<Outcome> {
+    // A search is too slow for the writer's thread.
+    if name == "find" && !arguments.is_empty() {
+        let people = connector.finder.search(Some(member), &arguments, FOUND_SHOWN).await?;
+        return Ok(Next::Done.with(move |tx| route.tell(tx, "find_results", json!({ "people": people }))));
+    }
+    let settings = connector.config.get();
+    let mcp_url = settings.mcp.public_url.as_ref().unwrap_or(&connector.mcp_url).clone();
+    Ok(Next::Done.with(move |tx| {
+        let call =
+            Call { tx, settings: &settings, mcp_url: &mcp_url, member, route: &route, arguments: &arguments };
+        match COMMANDS.iter().find(|(known, ..)| *known == name) {
+            Some((_, _, Organising, _)) if !organisers::is_one(tx, member)? => {
+                call.tell("organisers_only", ())
+            }
+            Some((.., run)) => run(&call),
+            None => name
+                .strip_prefix("drop_")
+                .map_or_else(|| call.tell("unknown_command", ()), |item| data::drop_item(&call, item)),
+        }
+    }))
+}
+
+fn start(call: &Call<'_>) -> Result<()> {
+    let (person, community) = (members::get(call.tx, call.member)?, &call.settings.community);
+    let values = json!({
+        "name": person.unchecked_name.unwrap_or(person.name),
+        "handle": person.handle,
+        "community": community.name,
+        "purpose": community.purpose,
+        "question": community.questions().first(),
+        "has_model": Engine::is_configured(call.settings),
+        "asks": community.consent == Consent::Ask,
+    });
+    call.tell("start", values)
+}
+
+fn help(call: &Call<'_>) -> Result<()> {
+    let commands = menu(call.route.language.as_deref(), organisers::is_one(call.tx, call.member)?)?;
+    call.tell("help", json!({ "has_model": Engine::is_configured(call.settings), "commands": commands }))
+}

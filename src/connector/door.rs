@@ -1,0 +1,83 @@
+//! Deciding whether what someone sent is taken in at all. No model is called for anyone who is turned away.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::data::privacy;
+use super::intake::{Inbound, Input};
+use crate::community::admission::{self, Pass, Standing};
+use crate::community::members::{self, Arrival};
+use crate::community::outbox::Acknowledgement;
+use crate::community::{consent, invites};
+use crate::config::Settings;
+use crate::jobs;
+use crate::store::Tx;
+
+/// Someone who has been shut out can still see and erase their data.
+const ALWAYS_ANSWERED: &[&str] = &["privacy", "export", "forget"];
+
+pub struct Entry {
+    pub arrival: Arrival,
+    /// They came by an organiser's link.
+    pub is_appointed: bool,
+}
+
+/// `is_in_group` is the channel's answer, if it has just been asked. `None` means that they were turned away.
+pub fn enter(
+    tx: &Tx<'_>,
+    settings: &Settings,
+    inbound: &Inbound,
+    is_in_group: Option<bool>,
+) -> Result<Option<Entry>> {
+    let account = &inbound.account;
+    if is_in_group == Some(false) {
+        admission::note_absence(tx, account)?;
+    }
+    let visitor = admission::visitor(tx, settings, account)?;
+    let code = inbound.invite_code();
+    let is_banned = visitor.standing == Standing::Banned;
+    let is_member = visitor.standing == Standing::Welcome && visitor.member.is_some();
+    let invite =
+        code.filter(|_| !is_banned).map(|code| invites::redeem(tx, code, is_member)).transpose()?.flatten();
+    let pass =
+        invite.map(|_| Pass::Invite).or((is_in_group == Some(true) && !is_banned).then_some(Pass::InGroup));
+
+    let is_welcome = visitor.standing == Standing::Welcome || pass.is_some();
+    let is_about_their_data = match (&inbound.input, visitor.member) {
+        _ if is_welcome => false,
+        (Input::Command { name, .. }, Some(_)) => ALWAYS_ANSWERED.contains(&name.as_str()),
+        (Input::Tap { choice, .. }, Some(member)) => consent::is_about_forgetting(tx, member, choice)?,
+        _ => false,
+    };
+    if !is_welcome && !is_about_their_data {
+        let values = json!({ "community": settings.community.name, "join": settings.community.join, "is_banned": is_banned, "had_code": code.is_some(), "has_data": visitor.member.is_some() });
+        return turn_away(tx, settings, inbound, values).map(|()| None);
+    }
+    let arrival = members::arrive(tx, account, settings.safety.url.is_some())?;
+    if is_welcome {
+        admission::let_in(tx, &visitor, arrival.member, pass)?;
+    }
+    Ok(Some(Entry { arrival, is_appointed: invite == Some(true) }))
+}
+
+/// One answer at a time, however much they send.
+fn turn_away(tx: &Tx<'_>, settings: &Settings, inbound: &Inbound, values: serde_json::Value) -> Result<()> {
+    let route = &inbound.route;
+    match &inbound.input {
+        Input::Tap { receipt, .. }
+            if !jobs::is_busy(tx, route.channel.acknowledgement_job(), &route.address)? =>
+        {
+            Acknowledgement {
+                to: route.clone(),
+                receipt: receipt.clone(),
+                text: Some(route.say("tap_closed", ())?),
+                settled: false,
+            }
+            .send(tx)
+        }
+        Input::Tap { .. } => Ok(()),
+        _ if jobs::waiting_in(tx, route.channel.delivery_job(), &route.address)? > 1 => Ok(()),
+        Input::Command { name, .. } if name == "privacy" => privacy::tell(tx, settings, route),
+        _ => route.tell(tx, "turned_away", values),
+    }
+}

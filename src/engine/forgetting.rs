@@ -1,0 +1,83 @@
+//! Deleting history: ours at once, and harnessd's copy by a job.
+
+use std::ops::RangeInclusive;
+
+use anyhow::Result;
+
+use super::{Engine, Fault, harness, history};
+use crate::clock::Millis;
+use crate::config::Settings;
+use crate::jobs;
+use crate::store::Tx;
+
+/// The job that deletes a conversation at harnessd. Its key is the member, and its payload the conversation's id.
+pub const REMOTE: &str = "forget.remote";
+
+impl Engine {
+    /// Does nothing once harnessd is no longer the engine.
+    pub async fn delete_remote(&self, settings: &Settings, conversation: &str) -> Result<(), Fault> {
+        let Some(api) = harness::Api::new(&self.client, settings) else { return Ok(()) };
+        api.delete_conversation(conversation).await
+    }
+}
+
+/// Notes that harnessd may hold `conversation`, before it does.
+pub fn note_remote(tx: &Tx<'_>, member: i64, conversation: &str) -> Result<()> {
+    tx.run("INSERT OR IGNORE INTO remote_conversations (member_id, id) VALUES (?, ?)", (member, conversation))
+        .map(drop)
+}
+
+/// Deletes all that a member and the model have said.
+pub fn wipe(tx: &Tx<'_>, member: i64) -> Result<()> {
+    history::restart(tx, member)?;
+    tx.run("DELETE FROM exchanges WHERE member_id = ?", [member])?;
+    delete_remote(tx, member)
+}
+
+/// Deletes what these members said before `before`. The notes on it go once nothing newer is left.
+pub fn age(tx: &Tx<'_>, members: RangeInclusive<i64>, before: Millis) -> Result<()> {
+    let aged: Vec<(i64, bool)> = tx.all(
+        "SELECT member_id, max(created_at) < ?3 FROM exchanges WHERE member_id BETWEEN ?1 AND ?2
+         GROUP BY member_id HAVING min(created_at) < ?3",
+        [*members.start(), *members.end(), before],
+        |row| row.try_into(),
+    )?;
+    for (member, is_all_old) in aged {
+        if is_all_old {
+            wipe(tx, member)?;
+        } else {
+            tx.run("DELETE FROM exchanges WHERE member_id = ? AND created_at < ?", [member, before])?;
+            leave_remote(tx, member)?;
+        }
+    }
+    Ok(())
+}
+
+/// Blanks, in these members' histories, each answer that came from a tool that named `handle`, or that
+/// names it itself. The latter counts only for a numbered handle: a chosen one can be any word.
+pub fn blank_mentions(tx: &Tx<'_>, members: RangeInclusive<i64>, handle: &str, instead: &str) -> Result<()> {
+    let mut blanked: Vec<i64> = tx.all(
+        r#"UPDATE exchanges SET work = NULL, echo = NULL, answer = ?4
+           WHERE member_id BETWEEN ?1 AND ?2 AND ((?3 GLOB '*-[1-9][0-9]*' AND instr(answer, '`' || ?3 || '`'))
+               OR instr(answer, '"handle":"' || ?3 || '"') OR instr(work, '\"handle\":\"' || ?3 || '\"'))
+           RETURNING member_id"#,
+        (members.start(), members.end(), handle, instead),
+        |row| row.get(0),
+    )?;
+    blanked.dedup();
+    blanked.into_iter().try_for_each(|member| leave_remote(tx, member))
+}
+
+/// harnessd cannot drop part of a conversation. So all of it goes, and the next one carries on from our copy.
+fn leave_remote(tx: &Tx<'_>, member: i64) -> Result<()> {
+    if tx.exists("SELECT 1 FROM remote_conversations WHERE member_id = ?", [member])? {
+        history::set_remote(tx, member, &history::start(tx, member)?.remote.stale())?;
+    }
+    delete_remote(tx, member)
+}
+
+fn delete_remote(tx: &Tx<'_>, member: i64) -> Result<()> {
+    tx.all("DELETE FROM remote_conversations WHERE member_id = ? RETURNING id", [member], |row| row.get(0))?
+        .iter()
+        .try_for_each(|conversation: &String| jobs::enqueue(tx, REMOTE, &member.to_string(), conversation))
+}

@@ -1,0 +1,218 @@
+//! Introductions, which need a yes from both. Until then neither can tell a no from a block or from
+//! silence, and all that passes between them is what their cards say.
+
+mod letters;
+pub(super) mod record;
+mod timer;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::clock::{self, DAY, Millis};
+use crate::community::directory::{self, Lookup, Person};
+use crate::community::outbox::{Route, Step};
+use crate::community::{MemberId, blocks, cards, members, participation};
+use crate::store::{Db, Tx};
+pub use record::{Origin, erase_of};
+use record::{Side, Stage};
+pub use timer::Timer;
+
+pub const PREFIX: &str = "intro:";
+/// Short of a week, so that one round is over before the next.
+const OPEN_FOR: Millis = 5 * DAY;
+const FOLLOW_UP_AFTER: Millis = 4 * DAY;
+/// So that no one can be asked for again and again.
+const ASK_AGAIN_AFTER: Millis = 90 * DAY;
+const MOST_REQUESTS_A_DAY: u32 = 10;
+
+/// What became of a request. A tool returns it as it is, and a command puts it into words.
+#[derive(Serialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum Requested {
+    /// The member has been sent the rest.
+    Asked,
+    NotAskedUntilTheMemberTapsYes,
+    AlreadyAsked {
+        to: Person,
+    },
+    AlreadyIntroduced {
+        to: Person,
+    },
+    NotAskedTheMemberNeedsACard,
+    NotAskedTheyHaveNoCard {
+        to: Person,
+    },
+    NotAskedTheyArePaused {
+        to: Person,
+    },
+    NotAskedTheMemberBlockedThem {
+        to: Person,
+    },
+    NotAskedAmbiguousName {
+        choices: Vec<Person>,
+    },
+    NotAskedUnknownMember,
+    NotAskedYourself,
+    NotAskedTooManyToday,
+}
+
+/// A member wants to meet whoever is called `name`. Typing it exactly is their yes; otherwise they are asked for one.
+pub fn request(
+    tx: &Tx<'_>,
+    member: MemberId,
+    route: &Route,
+    name: &str,
+    is_typed: bool,
+) -> Result<Requested> {
+    let to = match directory::look_up(tx, name)? {
+        Lookup::Found(person) if person.id == member => return Ok(Requested::NotAskedYourself),
+        Lookup::Found(person) => person,
+        Lookup::Ambiguous(choices) => return Ok(Requested::NotAskedAmbiguousName { choices }),
+        Lookup::Unknown => return Ok(Requested::NotAskedUnknownMember),
+    };
+    let earlier = record::between(tx, member, to.id)?;
+    let open = earlier.iter().find(|side| side.is_pending());
+    let has_asked = |side: &Side| match side.stage {
+        Stage::Open => side.answer == Some(true),
+        _ => side.agreed_at.is_some_and(|at| clock::now() - at < ASK_AGAIN_AFTER),
+    };
+    if cards::get(tx, member)?.is_none() {
+        return Ok(Requested::NotAskedTheMemberNeedsACard);
+    } else if earlier.iter().any(Side::is_made) {
+        return Ok(Requested::AlreadyIntroduced { to });
+    } else if to.card.is_none() {
+        return Ok(Requested::NotAskedTheyHaveNoCard { to });
+    } else if blocks::has_blocked(tx, member, to.id)? {
+        return Ok(Requested::NotAskedTheMemberBlockedThem { to });
+    } else if open.filter(|open| open.was_shown).map_or_else(|| earlier.iter().any(has_asked), has_asked) {
+        return Ok(Requested::AlreadyAsked { to });
+    } else if participation::get(tx, to.id)?.is_paused {
+        return Ok(Requested::NotAskedTheyArePaused { to });
+    } else if record::requests_since(tx, member, clock::now() - DAY)? >= MOST_REQUESTS_A_DAY {
+        return Ok(Requested::NotAskedTooManyToday);
+    }
+
+    let mut side =
+        open.cloned().map_or_else(|| record::create(tx, Origin::Request, None, member, to.id), Ok)?;
+    side.answer = None;
+    if is_typed && to.is_named_exactly(name) {
+        return agree(tx, side, route, false, letters::asked).map(|()| Requested::Asked);
+    }
+    if side.stage == Stage::Planned {
+        side.enter(tx, Stage::Open, Some(OPEN_FOR))?;
+    }
+    letters::offer(tx, &mut side, route, json!({ "occasion": "confirm" }))
+        .map(|()| Requested::NotAskedUntilTheMemberTapsYes)
+}
+
+/// Whether two members can be put to each other unasked.
+pub fn may_suggest(db: &Db, member: MemberId, other: MemberId) -> Result<bool> {
+    Ok(member != other && !has_seen(db, member, other)? && are_available(db, member, other)?)
+}
+
+/// Whether `other` has ever been put to `member`.
+pub fn has_seen(db: &Db, member: MemberId, other: MemberId) -> Result<bool> {
+    Ok(record::between(db, member, other)?.iter().any(|side| side.was_shown))
+}
+
+/// Offers `other` to `member`. `other` hears of it only after a yes.
+pub fn suggest(
+    tx: &Tx<'_>,
+    member: MemberId,
+    other: MemberId,
+    origin: Origin,
+    wish: Option<&str>,
+) -> Result<()> {
+    // The two may have been suggested the other way round already.
+    let open = record::between(tx, member, other)?.into_iter().find(Side::is_pending);
+    let mut side = open.map_or_else(|| record::create(tx, origin, None, member, other), Ok)?;
+    side.enter(tx, Stage::Open, Some(OPEN_FOR))?;
+    offer_at_home(tx, &mut side, json!({ "occasion": origin, "wish": wish }))
+}
+
+/// Takes a tap, of which `choice` is the part after [`PREFIX`].
+pub fn tap(tx: &Tx<'_>, member: MemberId, route: &Route, choice: &str) -> Result<Step> {
+    let (id, action) = choice.split_once(':').unwrap_or_default();
+    let Some(mut side) = record::side(tx, id.parse().unwrap_or(0), member)?.filter(|side| side.was_shown)
+    else {
+        return route.remark("tap_closed");
+    };
+    let is_open = side.stage == Stage::Open && side.due_at > clock::now();
+    participation::update(tx, member, |theirs| theirs.heard_at = clock::now())?;
+    match (action, side.answer) {
+        ("yes" | "unnamed", None) if is_open && cards::get(tx, member)?.is_none() => {
+            return route.remark("tap_needs_card");
+        }
+        ("yes" | "unnamed", None) if is_open => agree(tx, side, route, action == "yes", letters::noted)?,
+        ("no", None | Some(true)) if is_open => {
+            route.tell(tx, "intro_declined", json!({ "had_agreed": side.answer.is_some() }))?;
+            side.answer = Some(false);
+            side.save(tx)?;
+        }
+        ("share", Some(true)) if !side.shares_username && (is_open || side.is_made()) => {
+            side.shares_username = true;
+            side.save(tx)?;
+            if side.is_made() && !blocks::stands_between(tx, member, side.other)? {
+                letters::username(tx, &side)?;
+            }
+            // The other button is still of use.
+            return route.remark("tap_sharing");
+        }
+        ("met" | "unmet", _) if side.stage == Stage::FollowedUp && side.has_met.is_none() => {
+            side.has_met = Some(action == "met");
+            side.save(tx)?;
+            letters::thanks(tx, &side, route)?;
+        }
+        (_, Some(_)) if is_open || side.is_made() => return route.remark("tap_repeated"),
+        _ => return route.remark("tap_closed"),
+    }
+    Ok(Step::Taken)
+}
+
+/// Records a yes. The second makes the introduction. After the first, `confirm` says so, and the other is asked.
+fn agree(
+    tx: &Tx<'_>,
+    mut side: Side,
+    route: &Route,
+    shares_username: bool,
+    confirm: fn(&Tx<'_>, &Side, &Route) -> Result<()>,
+) -> Result<()> {
+    let (mut theirs, is_first_time) = (side.opposite(tx)?, side.agreed_at.is_none());
+    (side.answer, side.was_shown) = (Some(true), true);
+    // One who has no @username yet was told nothing of sharing it.
+    side.shares_username = shares_username && members::username(tx, side.member)?.is_some();
+    side.agreed_at.get_or_insert(clock::now());
+    side.save(tx)?;
+    let has_card = cards::get(tx, side.other)?.is_some();
+    if theirs.answer == Some(true) && has_card && !blocks::stands_between(tx, side.member, side.other)? {
+        side.enter(tx, Stage::Made, Some(FOLLOW_UP_AFTER))?;
+        return letters::opener(tx, &side, &theirs).and_then(|()| letters::opener(tx, &theirs, &side));
+    }
+    confirm(tx, &side, route)?;
+    // A round has asked them already, and its pairs all end together.
+    if is_first_time && (side.origin != Origin::Round || !theirs.was_shown) {
+        side.enter(tx, Stage::Open, Some(OPEN_FOR))?;
+        if theirs.answer.is_none() && can_be_asked(tx, side.other, side.member)? {
+            offer_at_home(tx, &mut theirs, json!({ "occasion": "request" }))?;
+        }
+    }
+    Ok(())
+}
+
+fn offer_at_home(tx: &Tx<'_>, side: &mut Side, values: serde_json::Value) -> Result<()> {
+    members::home(tx, side.member)?.map_or(Ok(()), |home| letters::offer(tx, side, &home, values))
+}
+
+fn can_be_asked(db: &Db, member: MemberId, about: MemberId) -> Result<bool> {
+    Ok(cards::get(db, member)?.is_some()
+        && !participation::get(db, member)?.is_paused
+        && !blocks::stands_between(db, member, about)?)
+}
+
+fn are_available(db: &Db, one: MemberId, other: MemberId) -> Result<bool> {
+    let is_available = |member, about| {
+        Ok::<_, anyhow::Error>(can_be_asked(db, member, about)? && members::home(db, member)?.is_some())
+    };
+    Ok(is_available(one, other)? && is_available(other, one)?)
+}
