@@ -209,7 +209,7 @@ async fn the_first_summary_is_offered_and_public_only_once_published(engine: Eng
     world.ask(ANA, "I build boats").await;
     let offer = world.telegram.next(ANA).await;
     assert_eq!(offer.buttons(), ["Publish", "Not now"]);
-    assert_has!(offer, "Builds boats.", "sailing, woodwork", "a crew", "Anyone who talks to this bot");
+    assert_has!(offer, "Builds boats.", "sailing, woodwork", "a crew", "Everyone here");
     assert_has!(world.model.summaries()[0].asked(), "I build boats");
     assert_has!(world.ask(BEN, "/find boats").await, "No card matches");
 

@@ -241,7 +241,7 @@ async fn a_deleted_topic_and_a_moved_group_still_get_their_message() {
             &world.telegram.message(ANA, json!({ "text": "/help", "chat": { "id": -5, "type": "group" } })),
         )
         .await;
-    assert_has!(world.telegram.next(User { id: -1005, name: "Group" }).await, "private");
+    assert_has!(world.telegram.next(User { id: -1005, name: "Group" }).await, "public cards only");
 }
 
 #[tokio::test]

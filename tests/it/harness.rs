@@ -12,7 +12,7 @@ fn tokens_used(world: &World) -> i64 {
 }
 
 #[tokio::test]
-async fn a_run_names_its_member_and_is_allowed_exactly_ten_tools() {
+async fn a_run_names_its_member_and_is_allowed_only_our_tools() {
     let world = Engine::Harness.start(&[]).await;
     for user in [ANA, ANA, BEN] {
         world.ask(user, "hi").await;
@@ -29,7 +29,7 @@ async fn a_run_names_its_member_and_is_allowed_exactly_ten_tools() {
         first["allowed_tools"],
         json!([&["compact_history", "context_status"][..], &offered.tools()].concat())
     );
-    assert_eq!(offered.tools().len(), 8);
+    assert_eq!(offered.tools().len(), 10);
     for field in ["/conversation_id", "/tenant_id", "/mcp_servers/0/name"] {
         let [ana, ana_again, ben] = [0, 1, 2].map(|run| runs[run].request.pointer(field).unwrap());
         assert!(ana == ana_again && ana != ben && ana.as_str().unwrap().len() >= 23, "{field}");
@@ -68,7 +68,7 @@ async fn fifty_members_at_once_each_get_their_own_tools_and_only_their_own_data(
     }
     world.model.asked(50).await;
     assert!(world.harness.runs().iter().all(|run| run.status == "running"));
-    assert!(world.model.requests().iter().all(|request| request.tools().len() == 8));
+    assert!(world.model.requests().iter().all(|request| request.tools().len() == 10));
     gate.open();
     for user in &users {
         let reply = world.telegram.next(*user).await;

@@ -243,11 +243,11 @@ async fn in_a_group_it_answers_only_when_addressed_and_never_from_memory() {
         json!({ "text": "@connector_bot my secret?" }),
         json!({ "text": "and?", "reply_to_message": to_bot }),
     ] {
-        assert_has!(in_group(fields).await.concat(), "only talk in private");
+        assert_eq!(in_group(fields).await.len(), 1);
     }
     in_group(json!({ "text": "/help", "message_thread_id": 5 })).await;
     assert!(world.telegram.all_sent().pop().unwrap().params.get("message_thread_id").is_none());
     in_group(json!({ "text": "/help", "message_thread_id": 5, "is_topic_message": true })).await;
     assert_eq!(world.telegram.all_sent().pop().unwrap().params["message_thread_id"], 5);
-    assert_eq!(world.model.requests().len(), 1);
+    assert_eq!(world.model.chats().len(), 1);
 }

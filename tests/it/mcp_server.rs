@@ -16,7 +16,7 @@ async fn it_offers_the_built_in_engines_own_tools_with_annotations() {
         mcp::post(&client(), &world.app.mcp_url, &[("authorization", &bearer)], "tools/list", Value::Null)
             .await;
     let tools = listed["result"]["tools"].as_array().unwrap();
-    assert_eq!((status, tools.len()), (200, 8));
+    assert_eq!((status, tools.len()), (200, 10));
 
     world.ask(ANA, "hi").await;
     for (tool, built_in) in tools.iter().zip(world.model.last_chat().body["tools"].as_array().unwrap()) {
@@ -168,7 +168,7 @@ async fn the_official_typescript_sdks_can_use_it() {
     for report in &reports {
         assert_eq!(
             (&report["tools"], &report["wrongCallIsError"], &report["strangerIsRefused"]),
-            (&json!(8), &json!(true), &json!(true))
+            (&json!(10), &json!(true), &json!(true))
         );
         assert_has!(report["found"], "Chess coach");
         assert_eq!(world.telegram.next(ANA).await.buttons(), ["Send", "Cancel"]);

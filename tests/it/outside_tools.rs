@@ -150,7 +150,7 @@ async fn a_dead_servers_tools_are_withdrawn_and_come_back() {
     world.until_part_is("tools:far", "down").await;
     *remote.outage.lock().unwrap() = Some(StatusCode::BAD_GATEWAY);
     assert_eq!(world.ask(ANA, "hi").await.text, "Heard: hi");
-    assert_eq!((world.model.last_chat().tools().len(), world.health().await.0), (10, 200));
+    assert_eq!((world.model.last_chat().tools().len(), world.health().await.0), (12, 200));
     world.app.logged("HTTP 502").await;
     *remote.outage.lock().unwrap() = None;
     world.until_part_is("tools:far", "ok").await;

@@ -117,11 +117,4 @@ async fn a_community_from_joining_to_forgetting(engine: Engine) {
     assert_has!(world.ask(BEN, "/find boats").await, "No card matches");
     assert_has!(world.ask(ANA, "hello again").await, "by invitation");
     assert!(world.app.run(&["verify"]).await.ok);
-    if std::env::var_os("SHOW_CONVERSATION").is_some() {
-        world
-            .telegram
-            .all_sent()
-            .iter()
-            .for_each(|sent| println!("--- to {}\n{sent}\n{:?}", sent.chat % 10, sent.buttons()));
-    }
 }
