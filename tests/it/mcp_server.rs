@@ -32,7 +32,10 @@ async fn it_offers_the_built_in_engines_own_tools_with_annotations() {
             .map(|tool| &tool["name"])
             .collect::<Vec<_>>()
     };
-    assert_eq!(without("readOnlyHint"), ["save_insight", "send_message_to_user", "get_my_messages"]);
+    assert_eq!(
+        without("readOnlyHint"),
+        ["save_insight", "send_message_to_user", "get_my_messages", "request_introduction", "save_wish"]
+    );
     assert_eq!(without("idempotentHint"), ["send_message_to_user"]);
 }
 
