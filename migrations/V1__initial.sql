@@ -7,6 +7,15 @@ CREATE TABLE instance (
     value TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
 
+-- How often something happened on a UTC day, and the sum of its sizes. No row is about anyone.
+CREATE TABLE tallies (
+    day   INTEGER NOT NULL,
+    name  TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    total INTEGER NOT NULL,
+    PRIMARY KEY (day, name)
+) STRICT, WITHOUT ROWID;
+
 -- jobs
 
 CREATE TABLE jobs (
@@ -425,7 +434,7 @@ CREATE TABLE usage (
     member_id         INTEGER NOT NULL,
     prompt_tokens     INTEGER NOT NULL,
     completion_tokens INTEGER NOT NULL,
-    PRIMARY KEY (day, member_id)
+    PRIMARY KEY (member_id, day)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE allowances (

@@ -17,6 +17,7 @@ pub mod jobs;
 pub mod matching;
 pub mod mcp;
 pub mod messaging;
+pub mod operations;
 pub mod safety;
 pub mod server;
 pub mod services;

@@ -7,6 +7,7 @@ mod import;
 mod invite;
 mod jobs;
 mod logging;
+mod operations;
 mod round;
 mod safety;
 mod svc;
@@ -55,6 +56,8 @@ enum Command {
     Jobs(jobs::Arguments),
     /// List what the screener has blocked
     Safety(safety::Arguments),
+    #[command(flatten)]
+    Operations(operations::Command),
     /// Bring another system's data over
     #[command(subcommand)]
     Import(import::Source),
@@ -73,12 +76,17 @@ pub fn main() -> ExitCode {
 fn run(matches: &ArgMatches) -> Result<ExitCode> {
     let cli = Cli::from_arg_matches(matches)?;
     let flags = cli.settings.into_flags(matches);
-    let loaded = Loaded::read(&flags)?;
-    logging::start(&loaded.settings.log);
-    if matches!(cli.command, Command::Serve | Command::Config { .. }) {
+    let loaded = Loaded::read(&flags);
+    loaded.iter().for_each(|loaded| logging::start(&loaded.settings.log));
+    let (command, loaded) = match cli.command {
+        Command::Operations(command) => return block_on(operations::run(loaded, command)),
+        command => (command, loaded?),
+    };
+    if matches!(command, Command::Serve | Command::Config { .. }) {
         loaded.notices().iter().for_each(|notice| tracing::warn!("{notice}"));
     }
-    match cli.command {
+    match command {
+        Command::Operations(_) => unreachable!("it has been run above"),
         Command::Serve => block_on(server::serve(Config::new(loaded.settings, flags))),
         Command::Svc(arguments) => return block_on(svc::run(loaded.settings, arguments)),
         Command::Config { json } => print(&config::show(&loaded, json)?),

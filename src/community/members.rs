@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::outbox::{Channel, Route};
 use super::{MemberId, departed, directory, handles, index};
 use crate::clock::{self, Millis};
-use crate::store::{Db, Tx};
+use crate::store::{Db, Tx, tallies};
 use crate::text;
 
 const NAME_CHARS: usize = 64;
@@ -126,6 +126,7 @@ fn join(tx: &Tx<'_>, account: &Account, at: Millis) -> Result<MemberId> {
         "INSERT INTO members (id, uid, name, joined_at) VALUES (?, ?, ?, ?)",
         (id, text::random_token(), NO_NAME, at),
     )?;
+    tallies::add(tx, at, tallies::JOINED, 0)?;
     departed::resume(tx, account, id)?;
     tx.run("INSERT INTO memories (member_id) VALUES (?)", [id])?;
     Ok(id)

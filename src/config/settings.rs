@@ -8,7 +8,7 @@ use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
 
 use super::times::{Weekly, Zone};
-use super::values::{Listen, Secret, WebUrl};
+use super::values::{Dollars, Listen, Secret, WebUrl};
 use crate::wording::Wording;
 
 /// Variables read besides each key's own `APPLIANCE_…` name.
@@ -77,6 +77,8 @@ section!(Settings {
     community: Community,
     rounds: Rounds,
     limits: Limits,
+    backup: Backup,
+    metrics: Metrics,
 });
 
 section!(Log { level: LogLevel = LogLevel::Info, format: LogFormat = LogFormat::Text });
@@ -161,7 +163,14 @@ section!(Limits {
     member_messages_per_minute: u32 = 20,
     member_tokens_per_day: u64 = 300_000,
     tokens_per_day: u64 = 5_000_000,
+    dollars_per_day: Dollars,
+    input_price: Dollars,
+    output_price: Dollars,
 });
+
+section!(Backup { daily: bool = true, keep_days: NonZeroU16 = positive!(7), copy_command: Option<String> });
+
+section!(Metrics { token: Option<Secret> });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -224,6 +233,14 @@ impl RuntimeKind {
             Self::Podman => "podman",
             Self::Docker => "docker",
         }
+    }
+}
+
+impl Limits {
+    /// What so many tokens cost. The prices are for a million.
+    pub fn cost(&self, prompt_tokens: i64, completion_tokens: i64) -> f64 {
+        (prompt_tokens as f64 * self.input_price.get() + completion_tokens as f64 * self.output_price.get())
+            / 1e6
     }
 }
 
@@ -371,6 +388,11 @@ impl Settings {
                 "a group's id is negative; add the bot to the group and send /id there to learn it",
             ),
             (
+                self.limits.dollars_per_day.get() > 0.0 && self.limits.cost(1, 1) == 0.0,
+                "limits.dollars_per_day",
+                "it needs the model's prices, in limits.input_price and limits.output_price",
+            ),
+            (
                 self.embeddings.is_half_set(),
                 "embeddings.model",
                 "search by meaning needs embeddings.model, and embeddings.url unless model.url serves it",
@@ -396,7 +418,6 @@ impl Settings {
         self.listen = running.listen;
         self.public_url.clone_from(&running.public_url);
         self.log.clone_from(&running.log);
-        self.telegram.clone_from(&running.telegram);
         self.catalog_dir.clone_from(&running.catalog_dir);
         self.stack.clone_from(&running.stack);
         self.svc.clone_from(&running.svc);

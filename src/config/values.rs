@@ -133,6 +133,25 @@ impl TryFrom<String> for Listen {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(try_from = "String")]
+pub struct Dollars(f64);
+
+impl Dollars {
+    pub fn get(self) -> f64 {
+        self.0
+    }
+}
+
+impl TryFrom<String> for Dollars {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let amount = text.trim_start_matches('$').parse().ok().filter(|amount| (0.0..1e9).contains(amount));
+        amount.map(Self).ok_or_else(|| format!("expected an amount such as 2.50; found `{text}`"))
+    }
+}
+
 pub fn is_loopback(host: &str) -> bool {
     host == "localhost" || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }

@@ -8,7 +8,7 @@ use crate::config::Limits;
 use crate::engine::Usage;
 use crate::store::{Db, Tx};
 
-const EVERYONE: MemberId = 0;
+pub const EVERYONE: MemberId = 0;
 const USAGE_KEPT_DAYS: i64 = 400;
 
 #[derive(PartialEq, Eq)]
@@ -24,6 +24,17 @@ pub enum Pace {
 pub enum Spent {
     Member,
     Community,
+    Budget,
+}
+
+impl Spent {
+    pub fn setting(self) -> &'static str {
+        match self {
+            Self::Member => "limits.member_tokens_per_day",
+            Self::Community => "limits.tokens_per_day",
+            Self::Budget => "limits.dollars_per_day",
+        }
+    }
 }
 
 /// Counts by when a message was sent, so that a backlog after an outage is not taken for a flood.
@@ -48,18 +59,33 @@ pub fn count_message(tx: &Tx<'_>, limits: &Limits, member: MemberId, sent_at: Mi
 }
 
 pub fn spent(db: &Db, limits: &Limits, member: MemberId) -> Result<Option<Spent>> {
-    for (whose, most, spent) in [
-        (EVERYONE, limits.tokens_per_day, Spent::Community),
-        (member, limits.member_tokens_per_day, Spent::Member),
-    ] {
-        let most = i64::try_from(most).unwrap_or(i64::MAX);
-        let query =
-            "SELECT 1 FROM usage WHERE day = ? AND member_id = ? AND prompt_tokens + completion_tokens >= ?";
-        if most > 0 && db.exists(query, [today(), whose, most])? {
-            return Ok(Some(spent));
-        }
-    }
-    Ok(None)
+    let used = |whose| {
+        Ok::<_, anyhow::Error>(
+            used_since(db, whose, today())?
+                .first()
+                .map_or((0, 0), |&(_, prompt, completion)| (prompt, completion)),
+        )
+    };
+    let is_past = |(prompt, completion): (i64, i64), most: u64| {
+        most > 0 && (prompt + completion).unsigned_abs() >= most
+    };
+    let (all, budget) = (used(EVERYONE)?, limits.dollars_per_day.get());
+    Ok(if is_past(all, limits.tokens_per_day) {
+        Some(Spent::Community)
+    } else if budget > 0.0 && limits.cost(all.0, all.1) >= budget {
+        Some(Spent::Budget)
+    } else {
+        is_past(used(member)?, limits.member_tokens_per_day).then_some(Spent::Member)
+    })
+}
+
+/// Each day from `day` on that has any, with its prompt and completion tokens.
+pub fn used_since(db: &Db, whose: MemberId, day: i64) -> Result<Vec<(i64, i64, i64)>> {
+    db.all(
+        "SELECT day, prompt_tokens, completion_tokens FROM usage WHERE member_id = ? AND day >= ?",
+        [whose, day],
+        |row| row.try_into(),
+    )
 }
 
 /// Whether the member has yet to hear today that an allowance is used up. Notes that they now will.

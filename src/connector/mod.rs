@@ -9,7 +9,7 @@ mod door;
 mod effects;
 pub mod groups;
 mod intake;
-mod limits;
+pub mod limits;
 pub mod live;
 pub mod outside;
 mod prompt;
@@ -36,7 +36,6 @@ use crate::store::Store;
 pub use callers::Caller;
 pub use commands::{is_command, menu};
 pub use intake::{Inbound, Input, Prepared, accept, set_reachable};
-pub use limits::prune_usage;
 
 /// An unusable answer may be bad luck, but the same again is paid for again.
 const UNUSABLE_ATTEMPTS: u32 = 3;

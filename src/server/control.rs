@@ -22,8 +22,8 @@ use crate::mcp::agents::Ports;
 use crate::messaging::endpoints::{self, Access};
 use crate::messaging::firewall::Policy;
 use crate::messaging::{history, verify};
-use crate::safety;
 use crate::store::{Folder, Store, Tx};
+use crate::{operations, safety};
 
 const SOCKET: &str = "appliance.sock";
 const REQUEST_BYTES: u64 = 1 << 20;
@@ -41,6 +41,7 @@ pub enum Request {
     AgentPolicy { name: String, replacement: Option<Policy> },
     ExportConversation { name: String, address: String, from: i64 },
     Verify,
+    Operation(operations::Request),
     Invites,
     Invite(Terms),
     RevokeInvite { id: i64 },
@@ -84,6 +85,7 @@ async fn execute(store: &Store, ports: Option<&Ports>, request: Request) -> Resu
             json!(store.read(move |db| safety::events::recent(db, limit)).await?)
         }
         Request::Verify => json!(verify::store(store).await?),
+        Request::Operation(request) => operations::execute(store, request).await?,
         Request::Invites => json!(store.read(invites::open).await?),
         Request::Invite(terms) => json!(store.write(move |tx| invites::issue(tx, terms)).await?),
         Request::RevokeInvite { id } => json!(store.write(move |tx| invites::revoke(tx, id)).await?),

@@ -38,7 +38,7 @@ impl Handler for Housekeeping {
             replies::prune(tx)?;
             sending::prune(tx)?;
             safety::events::prune(tx)?;
-            connector::prune_usage(tx)?;
+            connector::limits::prune_usage(tx)?;
             telegram::prune_seen(tx)
         }))
     }

@@ -26,7 +26,7 @@ use crate::safety::Screener;
 use crate::services::sidecars::Sidecars;
 use crate::store::{Store, Tx};
 use crate::telegram::Telegram;
-use crate::{http, matching, mcp};
+use crate::{http, matching, mcp, operations};
 
 /// Serves until SIGTERM or SIGINT. SIGHUP reloads the settings.
 pub async fn serve(config: Config) -> Result<()> {
@@ -62,9 +62,11 @@ pub async fn serve(config: Config) -> Result<()> {
     });
     let mut handlers = connector.handlers();
     handlers.extend(matching::handlers(&store, &config, &connector.finder));
+    handlers.extend(operations::handlers(&store, &config, &health));
     follow_settings(&connector).await;
     handlers.push(housekeeping::start(&store).await);
     let mut routes = health::routes(store.clone(), health.clone())
+        .merge(operations::routes(&store, &config, &health))
         .merge(mcp::agents::routes(connector.clone(), stop.clone()));
     let ports = Arc::new(mcp::agents::Ports::new(connector.clone(), stop.clone()));
     ports.refresh().await?;
@@ -113,7 +115,12 @@ async fn follow_settings(connector: &Connector) {
     let schedule = move |tx: &Tx<'_>| {
         rounds::follow_settings(tx, &settings).and_then(|()| retention::follow_settings(tx, &settings))
     };
-    if let Err(error) = connector.store.write(schedule).await.and(connector.finder.catch_up().await) {
+    let scheduled = [
+        connector.store.write(schedule).await,
+        connector.finder.catch_up().await,
+        operations::follow_settings(&connector.store, &connector.config).await,
+    ];
+    for error in scheduled.into_iter().filter_map(Result::err) {
         tracing::error!("cannot schedule background work: {error:#}");
     }
 }

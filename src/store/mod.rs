@@ -8,6 +8,7 @@ mod objects;
 mod purge;
 mod readers;
 mod schema;
+pub mod tallies;
 mod watchers;
 mod word;
 mod writer;

@@ -1,7 +1,7 @@
 //! The Telegram channel: wire formats only, no rules.
 
 mod acknowledge;
-mod api;
+pub mod api;
 mod delivery;
 pub mod format;
 mod intake;

@@ -22,7 +22,7 @@ use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::matching::wishes;
 use crate::safety::events::Subject;
 use crate::safety::{Outage, Verdict};
-use crate::store::Tx;
+use crate::store::{Tx, tallies};
 use batch::{Batch, Trouble, Work};
 
 pub use batch::{KIND, enqueue, enqueue_clearing, enqueue_restart};
@@ -248,7 +248,9 @@ impl Attempt<'_> {
             ms = clock::now() - self.began,
             "answered"
         );
+        let came_at = self.job.created_at;
         Next::Done.with(move |tx| {
+            tallies::count_turn(tx, clock::now(), clock::now() - came_at)?;
             let mut answer = answer.clone();
             if let Verdict::Blocked(categories) = &verdict {
                 answer.exchange.answer =
@@ -266,10 +268,10 @@ impl Attempt<'_> {
 
     fn refuse(&self, spent: Spent) -> Outcome {
         let (member, route) = (self.batch.member, self.batch.route.clone());
-        let (wording, setting) = match spent {
-            Spent::Member => ("limit_member_tokens", "limits.member_tokens_per_day"),
-            Spent::Community => ("limit_tokens", "limits.tokens_per_day"),
-        };
+        let (wording, setting) = (
+            if matches!(spent, Spent::Member) { "limit_member_tokens" } else { "limit_tokens" },
+            spent.setting(),
+        );
         Next::Done.with(move |tx| {
             if limits::should_tell(tx, member)? {
                 tracing::warn!(member, "not answering until midnight UTC: {setting} is used up");
