@@ -7,6 +7,7 @@ pub mod forgetting;
 pub mod harness;
 pub mod history;
 mod message;
+pub mod probe;
 pub mod tools;
 mod voice;
 pub mod window;

@@ -1,11 +1,14 @@
 //! Looking after a server: checks, backups, exports and metrics.
 
+pub mod checks;
+pub mod export;
+
 use std::sync::Arc;
 
 use anyhow::Result;
 use axum::Router;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::config::Config;
 use crate::health::Health;
@@ -27,8 +30,15 @@ pub async fn follow_settings(_store: &Store, _config: &Config) -> Result<()> {
 
 /// What the CLI asks of a running server.
 #[derive(Deserialize, Serialize)]
-pub enum Request {}
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Export { what: export::What, format: export::Format, after: i64 },
+}
 
-pub async fn execute(_store: &Store, request: Request) -> Result<Value> {
-    match request {}
+pub async fn execute(store: &Store, request: Request) -> Result<Value> {
+    Ok(match request {
+        Request::Export { what, format, after } => {
+            json!(store.read(move |db| export::page(db, what, format, after)).await?)
+        }
+    })
 }

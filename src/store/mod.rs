@@ -8,6 +8,7 @@ mod objects;
 mod purge;
 mod readers;
 mod schema;
+pub mod staged;
 pub mod tallies;
 mod watchers;
 mod word;

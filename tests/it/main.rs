@@ -17,6 +17,7 @@ mod import;
 mod intake;
 mod limits;
 mod mcp_server;
+mod operations;
 mod outside_tools;
 mod providers;
 mod queue;

@@ -147,6 +147,18 @@ impl Provider {
 
     /// A server with a single model, such as llama.cpp, needs no `model.name`.
     async fn only_model(&self, model: &Model) -> Result<String, Fault> {
+        let names = self.models(model).await?;
+        match &names[..] {
+            [only] => Ok(only.clone()),
+            _ => Err(Fault::Misconfigured(format!(
+                "set model.name; the provider offers [{}]",
+                text::clip(&names.join(", "), 300)
+            ))),
+        }
+    }
+
+    /// The names of the models on offer, in the provider's order.
+    pub async fn models(&self, model: &Model) -> Result<Vec<String>, Fault> {
         let response = self
             .send(model, Method::GET, &["models"], Vec::new())
             .await?
@@ -155,19 +167,17 @@ impl Provider {
             .await
             .map_err(|error| Fault::outage(error.to_string()))?;
         let listing: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let names: Vec<&str> = listing["data"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|entry| entry["id"].as_str())
-            .collect();
-        match names[..] {
-            [only] => Ok(only.into()),
-            _ => Err(Fault::Misconfigured(format!(
-                "set model.name; the provider offers [{}]",
-                text::clip(&names.join(", "), 300)
-            ))),
-        }
+        // Some providers, such as Together, give the bare list.
+        let entries = listing.get("data").unwrap_or(&listing).as_array().into_iter().flatten();
+        Ok(entries.filter_map(|entry| entry["id"].as_str().map(Into::into)).collect())
+    }
+
+    /// Asks `prompt` with one tool on offer, and returns the reply without acting on it.
+    pub async fn offer(&self, model: &Model, prompt: &str, tool: &Tool) -> Result<Message, Fault> {
+        let messages = [Message::new(Role::User, prompt)];
+        let request =
+            Request { messages: &messages, tools: &[tool], may_call: true, schema: None, is_suspect: false };
+        self.chat(model, &request, &Meter::default(), &|_| {}).await
     }
 
     async fn send(

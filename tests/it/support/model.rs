@@ -158,6 +158,9 @@ impl Model {
         if request.is_summary() {
             return text(&self.lock().profile);
         }
+        if request.tools() == ["confirm_connection"] {
+            return vec![call(0, "call_probe", "confirm_connection", r#"{"word":"ready"}"#)];
+        }
         if request.system().contains("You are the firewall") {
             // A message says how it is to be judged: BREAKS-<rule> or BLURS-<rule>.
             let case: Value = serde_json::from_str(request.asked()).unwrap();

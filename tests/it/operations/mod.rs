@@ -1,0 +1,3 @@
+//! Looking after a server.
+
+mod export;
