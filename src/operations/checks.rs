@@ -41,7 +41,8 @@ pub async fn model(client: &Client, settings: &Settings) -> Result<String> {
 
 /// The bot's username.
 pub async fn telegram_token(client: &Client, settings: &Settings) -> Result<String> {
-    let me = ask_telegram(client, settings, "getMe", json!({})).await?.map_err(telegram_failure)?;
+    let me =
+        ask_telegram(&telegram_api(client, settings)?, "getMe", json!({})).await.map_err(telegram_failure)?;
     me["username"]
         .as_str()
         .map(Into::into)
@@ -70,19 +71,17 @@ async fn ask_provider<T>(time: Duration, call: impl Future<Output = Result<T, Fa
     })
 }
 
-/// The outer error is that there is no token. The inner one is for the caller to read.
-pub(super) async fn ask_telegram(
-    client: &Client,
-    settings: &Settings,
-    method: &str,
-    params: Value,
-) -> Result<Result<Value, api::Error>> {
+pub(super) fn telegram_api(client: &Client, settings: &Settings) -> Result<Api> {
     let token = settings.telegram.token.clone();
     let token = token.context("There is no bot token. Get one from @BotFather, and set telegram.token.")?;
     let mut api = Api::new(client.clone(), token, &settings.telegram);
     api.timeout = api.timeout.min(CALL_TIME);
-    let answer = api.call(method, &params, Purpose::Other).await;
-    Ok(answer.map(|result| serde_json::from_str(result.get()).unwrap_or_default()))
+    Ok(api)
+}
+
+pub(super) async fn ask_telegram(api: &Api, method: &str, params: Value) -> Result<Value, api::Error> {
+    let result = api.call(method, &params, Purpose::Other).await?;
+    Ok(serde_json::from_str(result.get()).unwrap_or_default())
 }
 
 pub(super) fn telegram_failure(error: api::Error) -> anyhow::Error {

@@ -6,6 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+pub(super) const DATABASE: &str = "appliance.db";
+pub(super) const SETTINGS: &str = "appliance.toml";
+pub(super) const BACKUPS: &str = "backups";
+pub(super) const LOCK: &str = "appliance.lock";
+
 /// Holds the folder's lock, which the kernel releases however the process ends.
 pub struct Folder {
     path: PathBuf,
@@ -14,14 +19,9 @@ pub struct Folder {
 
 impl Folder {
     pub(super) fn claim(path: &Path) -> Result<Self> {
-        let lock = make_private(path)
-            .and_then(|()| private_file(&path.join("appliance.lock")))
-            .with_context(|| {
-                format!(
-                    "cannot use {} for data; set data_dir to a folder that this user owns",
-                    path.display()
-                )
-            })?;
+        let lock = make_private(path).and_then(|()| private_file(&path.join(LOCK))).with_context(|| {
+            format!("cannot use {} for data; set data_dir to a folder that this user owns", path.display())
+        })?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { path: path.into(), _lock: lock }),
             Err(TryLockError::WouldBlock) => {
@@ -40,21 +40,30 @@ impl Folder {
 
     /// The database's path. SQLite gives its side files the mode of the file made here.
     pub(super) fn database(&self) -> Result<PathBuf> {
-        let path = self.path.join("appliance.db");
+        let path = self.path.join(DATABASE);
         private_file(&path).with_context(|| format!("open {}", path.display()))?;
         Ok(path)
     }
 
     /// Whether `path` holds a database.
     pub fn has_data(path: &Path) -> bool {
-        path.join("appliance.db").exists()
+        path.join(DATABASE).exists()
+    }
+
+    /// Whether a process holds `path`, or might: another user's lock cannot be tried.
+    pub fn is_in_use(path: &Path) -> bool {
+        match File::open(path.join(LOCK)) {
+            Ok(lock) => lock.try_lock_shared().is_err(),
+            Err(error) => error.kind() == std::io::ErrorKind::PermissionDenied,
+        }
     }
 }
 
 fn make_private(path: &Path) -> std::io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
     // A folder that others use too, such as /tmp, keeps its mode; our files in it are still private.
-    let is_ours = |name: &str| name.starts_with("appliance") || matches!(name, ".env" | "lost+found");
+    let is_ours =
+        |name: &str| name.starts_with("appliance") || matches!(name, ".env" | "lost+found" | BACKUPS);
     if fs::read_dir(path)?.flatten().all(|entry| is_ours(&entry.file_name().to_string_lossy())) {
         fs::set_permissions(path, Permissions::from_mode(0o700))?;
     }

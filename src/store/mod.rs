@@ -2,11 +2,16 @@
 //!
 //! The store holds no rules and no queries: each module above it owns its SQL.
 
+pub mod archive;
+pub mod backups;
 mod db;
+pub mod disk;
 mod folder;
+pub mod inspection;
 mod objects;
 mod purge;
 mod readers;
+pub mod restore;
 mod schema;
 pub mod staged;
 pub mod tallies;

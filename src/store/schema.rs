@@ -2,23 +2,19 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 
-use super::Db;
+use super::{Db, backups, staged};
 
 refinery::embed_migrations!("migrations");
 
 pub fn open_current(path: &Path) -> Result<Db> {
     let mut db = Db::open(path)?;
-    let runner = migrations::runner().set_grouped(true);
-
-    let known = runner.get_migrations().iter().map(|step| i64::from(step.version())).max().unwrap_or(0);
-    let found = stored_version(&db)
-        .context("it is damaged or not an appliance database; restore a backup or set another data_dir")?;
-    if found > known {
-        bail!(
-            "it was written by a newer appliance (format {found}; this one reads up to {known}); upgrade the binary"
-        );
+    let found = readable_format(&db)?;
+    if (1..current_format()).contains(&found) {
+        let kept = backups::take_before_upgrade(staged::folder_of(path))
+            .context("its format is not updated without a backup, which failed")?;
+        tracing::info!("updating the database's format; {} has it as it was", kept.display());
     }
 
     // Finished jobs held messages and tokens, which must not linger in the file's free space.
@@ -28,7 +24,7 @@ pub fn open_current(path: &Path) -> Result<Db> {
          PRAGMA secure_delete = ON;
          PRAGMA journal_size_limit = 16777216;",
     )?;
-    runner.run(&mut db.0).context("update the database's format")?;
+    migrations::runner().set_grouped(true).run(&mut db.0).context("update the database's format")?;
     if super::signing_secret(&db).is_err() && !db.exists("SELECT 1 FROM posts", [])? {
         db.execute(
             "INSERT INTO instance (name, value) VALUES ('signing_secret', ?)",
@@ -36,6 +32,26 @@ pub fn open_current(path: &Path) -> Result<Db> {
         )?;
     }
     Ok(db)
+}
+
+pub fn current_format() -> i64 {
+    migrations::runner().get_migrations().iter().map(|step| i64::from(step.version())).max().unwrap_or(0)
+}
+
+/// The database's format, which is 0 for an empty one. It fails unless this release can read that.
+pub fn readable_format(db: &Db) -> Result<i64> {
+    let found = stored_version(db)
+        .context("it is damaged or not an appliance database; restore a backup or set another data_dir")?;
+    refuse_newer(found).map(|()| found)
+}
+
+pub fn refuse_newer(found: i64) -> Result<()> {
+    let known = current_format();
+    ensure!(
+        found <= known,
+        "it was written by a newer appliance (format {found}; this one reads up to {known}); upgrade the binary"
+    );
+    Ok(())
 }
 
 fn stored_version(db: &Db) -> Result<i64> {

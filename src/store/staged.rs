@@ -23,13 +23,16 @@ impl Staged {
         }
         let folder = folder_of(path);
         ensure!(folder.is_dir(), "the folder {} does not exist; make it first", folder.display());
-        let draft = NamedTempFile::with_prefix_in(UNFINISHED, folder)
-            .with_context(|| format!("cannot write in {}", folder.display()))?;
-        Ok(Self { draft, path: path.into(), may_replace })
+        Ok(Self { draft: scratch_file(folder)?, path: path.into(), may_replace })
     }
 
     pub fn file(&self) -> &File {
         self.draft.as_file()
+    }
+
+    /// Where it is until it is finished.
+    pub fn draft_path(&self) -> &Path {
+        self.draft.path()
     }
 
     pub fn finish(self) -> Result<()> {
@@ -41,6 +44,24 @@ impl Staged {
         };
         finish().with_context(|| format!("write {}", path.display()))
     }
+}
+
+/// A private file that goes when it is dropped.
+pub fn scratch_file(folder: &Path) -> Result<NamedTempFile> {
+    NamedTempFile::with_prefix_in(own_prefix(), folder)
+        .with_context(|| format!("cannot write in {}", folder.display()))
+}
+
+/// Deletes this process's unfinished files, for when it ends without dropping them.
+pub fn discard_own(folder: &Path) {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(&own_prefix())) {
+        let _ = std::fs::remove_file(entry.path());
+    }
+}
+
+fn own_prefix() -> String {
+    format!("{UNFINISHED}{}-", std::process::id())
 }
 
 pub fn folder_of(path: &Path) -> &Path {

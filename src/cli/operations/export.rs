@@ -27,7 +27,14 @@ pub struct Arguments {
     force: bool,
 }
 
-pub async fn run(settings: &Settings, Arguments { what, format, output, force }: Arguments) -> Result<()> {
+pub async fn run(settings: &Settings, arguments: Arguments) -> Result<()> {
+    match arguments.output.clone() {
+        Some(path) => super::tidily(&path, write(settings, arguments)).await,
+        None => write(settings, arguments).await,
+    }
+}
+
+async fn write(settings: &Settings, Arguments { what, format, output, force }: Arguments) -> Result<()> {
     // A CSV file has room for one table.
     let one = what.or((format == Format::Csv).then_some(What::Members));
     let tables = one.as_ref().map_or(What::value_variants(), std::slice::from_ref);

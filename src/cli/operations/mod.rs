@@ -1,33 +1,74 @@
 //! The commands that look after a server.
 
+mod backup;
+mod doctor;
 mod export;
+mod health;
 
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tokio::signal::unix::{SignalKind, signal};
 
+use super::print;
 use crate::config::Loaded;
+use crate::store::staged;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Try the settings, the data, Telegram and the models, and say what to fix
+    Doctor {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Ask the running server how it is. Fails if it does not answer, or cannot write.
+    Health {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write the database and the settings to one file, also while the server runs
+    Backup(backup::Backup),
+    /// Check a backup and put it in data_dir. Stop `serve` first.
+    Restore(backup::Restore),
     /// Write members, introductions, reports and agents as JSON Lines or CSV
     Export(export::Arguments),
 }
 
 /// `loaded` is an error if the settings cannot be read, which is for `doctor` to report.
 pub async fn run(loaded: Result<Loaded>, command: Command) -> Result<ExitCode> {
-    match command {
-        Command::Export(arguments) => export::run(&loaded?.settings, arguments).await,
-    }
-    .map(|()| ExitCode::SUCCESS)
+    let (text, is_well) = match command {
+        Command::Doctor { json } => doctor::run(loaded, json).await?,
+        Command::Health { json } => health::run(&loaded?.settings, json).await?,
+        Command::Backup(arguments) => (backup::take(&loaded?, arguments).await?, true),
+        Command::Restore(arguments) => (backup::restore(&loaded?.settings, arguments)?, true),
+        Command::Export(arguments) => {
+            return export::run(&loaded?.settings, arguments).await.map(|()| ExitCode::SUCCESS);
+        }
+    };
+    print(&text).map(|()| if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// Shows on standard error if that is a terminal, and goes when it is dropped.
 fn progress(template: &str) -> Result<ProgressBar> {
-    let style = ProgressStyle::with_template(&format!("{{spinner}} {template}"))?;
+    let style = ProgressStyle::with_template(&format!("{{spinner}} {template} ({{elapsed}})"))?;
     let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(100));
     Ok(bar)
+}
+
+/// Runs `work`, which writes `path`. If a signal cuts it short, no half-written copy of members' data is left.
+async fn tidily<T>(path: &Path, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    tokio::select! {
+        result = work => return result,
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    staged::discard_own(staged::folder_of(path));
+    bail!("interrupted")
 }

@@ -54,6 +54,14 @@ impl<'a> Api<'a> {
         self.get(self.request(Method::DELETE, &["conversations", conversation])).await.map(drop)
     }
 
+    /// Shows that it is harnessd, and that the key may start runs, without paying for one.
+    pub async fn check(self) -> Result<(), Fault> {
+        let alive = self.get(self.authorized(self.client.get(self.base.join(&["healthz"])))).await?;
+        alive.filter(|answer| answer["status"] == "ok").ok_or_else(not_harnessd)?;
+        // Cancelling needs the same scope as starting, and no run has this id.
+        self.cancel(&format!("run_{}", text::random_token())).await.map(drop)
+    }
+
     pub(super) async fn start_run(self, request: &Value) -> Result<String, Refusal> {
         let sent = self.request(Method::POST, &["runs"]).json(request).timeout(CALL_TIME).send().await;
         let response = sent.map_err(|error| Refusal {

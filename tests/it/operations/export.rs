@@ -1,7 +1,5 @@
 //! `appliance export`.
 
-use std::os::unix::fs::PermissionsExt;
-
 use appliance::operations::export::{self, Format, What};
 use appliance::store::Store;
 use futures_util::TryStreamExt;
@@ -93,7 +91,7 @@ async fn pages_join_up_in_a_file_and_in_the_stream() {
     let arguments = ["export", "--format", "csv", "--output", "members.csv"];
     exported(&world.app, &arguments[1..]).await;
     let path = world.app.folder.path().join("members.csv");
-    assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert_eq!(super::mode(&path), 0o600);
     let text = std::fs::read_to_string(path).unwrap();
     assert!(cells(&text).iter().map(|row| row[0].parse::<i64>().unwrap()).eq(1..=3000));
     assert_has!(world.app.error(&arguments).await, "already exists", "--force");

@@ -87,7 +87,8 @@ impl Harness {
             .route("/v1/runs/{id}/cancel", post(cancel))
             .route("/v1/conversations/{id}/messages", get(messages))
             .route("/v1/conversations/{id}", delete(delete_conversation))
-            .layer(middleware::from_fn_with_state(harness.clone(), admit));
+            .layer(middleware::from_fn_with_state(harness.clone(), admit))
+            .route("/healthz", get(async || Json(json!({ "status": "ok" }))));
         harness.url = serve(routes.with_state(harness.clone())).await;
         harness
     }

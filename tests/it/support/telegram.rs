@@ -341,6 +341,11 @@ impl Telegram {
                 params["url"].as_str().is_some_and(|url| url.starts_with("https://")),
                 "bad webhook: an HTTPS URL must be provided",
             )?,
+            "getWebhookInfo" => {
+                let inner = self.lock();
+                let url = inner.webhook.as_deref().unwrap_or_default();
+                return Ok(json!({ "url": url, "pending_update_count": inner.queue.len() }));
+            }
             "deleteWebhook" => self.set_webhook(None),
             _ => return Err("method not found".into()),
         }

@@ -1,0 +1,95 @@
+//! `appliance backup` and `appliance restore`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use indicatif::DecimalBytes;
+
+use crate::clock;
+use crate::config::{Loaded, Settings};
+use crate::operations::Request;
+use crate::server::control;
+use crate::store::inspection::Inspection;
+use crate::store::{backups, restore};
+
+#[derive(clap::Args)]
+pub struct Backup {
+    /// The file to write, such as appliance.tar
+    #[arg(value_name = "FILE")]
+    path: PathBuf,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Restore {
+    /// What `appliance backup` wrote, or a file from data_dir's backups/
+    #[arg(value_name = "FILE")]
+    path: PathBuf,
+    /// Set aside the data that is there
+    #[arg(long)]
+    force: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn take(loaded: &Loaded, Backup { path, force, json }: Backup) -> Result<String> {
+    let (data_dir, bar) = (&loaded.settings.data_dir, super::progress("{msg}")?);
+    let (from, settings_file, to) = (data_dir.clone(), settings_file(loaded), path.clone());
+    let take = move || backups::take(&from, settings_file, &to, force, &|step| bar.set_message(step));
+    let taken = super::tidily(&path, async { tokio::task::spawn_blocking(take).await? }).await;
+    let taken = taken.context("no backup was written")?;
+    // For `doctor` and the metrics. Opening an older store would upgrade it, which a backup must not do.
+    if Inspection::of_folder(data_dir).is_ok_and(|database| database.is_current()) {
+        let note = control::Request::Operation(Request::NoteBackup { taken_at: taken.taken_at });
+        if let Err(error) = control::send::<()>(data_dir, note).await {
+            tracing::warn!("the backup is whole, but its time could not be recorded: {error:#}");
+        }
+    }
+    if json {
+        return Ok(serde_json::to_string_pretty(&taken)?);
+    }
+    let settings = taken.settings.map_or_else(
+        || ". There is no settings file, so save your variables too".into(),
+        |file| format!(", and {}", file.display()),
+    );
+    Ok(format!(
+        "Wrote and checked {} ({}).\nIt holds the database with its keys{settings}. Keep it private.",
+        path.display(),
+        DecimalBytes(taken.bytes)
+    ))
+}
+
+/// A setting from the TOML file has that file's path as its source.
+fn settings_file(loaded: &Loaded) -> Option<PathBuf> {
+    let sources = loaded.effective().into_iter().map(|setting| setting.source);
+    sources.filter(|source| source != "default").map(PathBuf::from).find(|path| path.is_file())
+}
+
+pub fn restore(settings: &Settings, Restore { path, force, json }: Restore) -> Result<String> {
+    let bar = super::progress("{msg}")?;
+    let restored = restore::restore(&path, &settings.data_dir, force, &|step| bar.set_message(step))
+        .with_context(|| format!("{} was not restored", path.display()))?;
+    if json {
+        return Ok(serde_json::to_string_pretty(&restored)?);
+    }
+    let (time, data_dir) = (clock::date_time(restored.taken_at), settings.data_dir.display());
+    let mut lines = vec![format!("Restored the backup of {time} into {data_dir}.")];
+    lines.extend(restored.replaced.as_ref().map(|folder| {
+        format!(
+            "The data that was there is in {}, which the server deletes after {} days.",
+            folder.display(),
+            settings.backup.keep_days
+        )
+    }));
+    lines.extend(restored.settings.as_ref().map(|file| {
+        let kept = if restored.has_spare_settings() { "Your settings are unchanged. " } else { "" };
+        format!("{kept}The backup's settings are in {}.", file.display())
+    }));
+    Ok(lines.join("\n"))
+}
