@@ -55,11 +55,12 @@ CREATE TABLE vectors (
     side     INTEGER, -- 0 for what the card offers, 1 for what it seeks
     wish_id  INTEGER REFERENCES wishes ON DELETE CASCADE,
     due_at   INTEGER DEFAULT 0, -- NULL once there is nothing left to embed
-    refusals INTEGER NOT NULL DEFAULT 0,
+    failures INTEGER NOT NULL DEFAULT 0,
     sketch   BLOB, -- the vector's signs, as bits
-    vector   BLOB  -- a signed byte for each dimension
+    vector   BLOB, -- a byte for each dimension
+    parts    BLOB  -- the same for each sentence and interest, end to end
 ) STRICT;
-CREATE INDEX vectors_by_card ON vectors (card_id) WHERE card_id IS NOT NULL;
+CREATE INDEX vectors_by_card ON vectors (card_id, side) WHERE card_id IS NOT NULL;
 CREATE INDEX vectors_by_wish ON vectors (wish_id) WHERE wish_id IS NOT NULL;
 CREATE INDEX vectors_due ON vectors (due_at) WHERE due_at IS NOT NULL;
 -- A search reads through this, and only then any vector.

@@ -37,12 +37,13 @@ pub(super) fn update(tx: &Tx<'_>, member: MemberId) -> Result<()> {
     embed_soon(tx)
 }
 
-/// Makes sure that the job is coming, if embeddings are on. It waits a moment, to fill its batch.
+/// Makes the job due, if embeddings are on. It waits a moment, to fill its batch.
 pub fn embed_soon(tx: &Tx<'_>) -> Result<()> {
-    if tx.exists("SELECT 1 FROM embedding_model", [])? && !jobs::is_busy(tx, EMBED, "")? {
-        jobs::schedule(tx, EMBED, "", clock::now() + SECOND)?;
+    if !tx.exists("SELECT 1 FROM embedding_model", [])? {
+        return Ok(());
     }
-    Ok(())
+    // By the clock's whole seconds, so that a stream of cards cannot keep putting it off.
+    jobs::schedule(tx, EMBED, "", (clock::now() / SECOND + 1) * SECOND)
 }
 
 /// The words of `text`, then the characters of its scripts without spaces, where one can be a word.

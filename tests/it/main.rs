@@ -20,6 +20,7 @@ mod outside_tools;
 mod providers;
 mod queue;
 mod safety;
+mod search;
 mod server;
 mod settings;
 mod supervision;

@@ -10,7 +10,7 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_segmentation::UnicodeSegmentation;
 
 use lists::LISTS;
-pub use sides::{Request, Side, Sides};
+pub use sides::{Request, Side, Sides, sentences};
 
 /// Longer runs of letters are cut here, which bounds the work on any one word.
 const WORD_CHARS: usize = 40;

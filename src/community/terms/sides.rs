@@ -115,10 +115,23 @@ impl Request {
         }
         request
     }
+
+    /// False for filler alone, and for a hand dragged over the keys: a model finds a meaning in anything.
+    pub fn has_meaning(&self) -> bool {
+        let is_noise = |word: &Word| {
+            let letters = word.text.as_bytes();
+            let is_consonant = |letter: &u8| letter.is_ascii() && !b"aeiouy".contains(letter);
+            let has_run = |length| letters.windows(length).any(|run| run.iter().all(is_consonant));
+            has_run(6)
+                || has_run(letters.len().max(5))
+                || letters.windows(4).any(|run| run.iter().all(|letter| *letter == run[0]))
+        };
+        !self.words.iter().all(is_noise)
+    }
 }
 
 /// A full stop inside `Node.js` ends nothing.
-fn sentences(text: &str) -> impl Iterator<Item = &str> {
+pub fn sentences(text: &str) -> impl Iterator<Item = &str> {
     text.split_inclusive(['!', '?', ';', '|', '\n', '。', '！', '？', '；'])
         .flat_map(|part| part.split_inclusive(". "))
 }

@@ -5,6 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 
+use super::meanings::Meanings;
+use super::vector::Point;
 use super::vocabulary::{self, Forms};
 use crate::community::terms::{self, Side, Sides};
 use crate::community::{MemberId, cards};
@@ -14,11 +16,17 @@ use crate::store::Db;
 pub const ASPECTS: [(Side, Side, f32); 3] =
     [(Side::Seeks, Side::Offers, 1.0), (Side::Offers, Side::Seeks, 1.0), (Side::Offers, Side::Offers, 0.5)];
 
+/// Where both have vectors, how much their meaning counts beside their words.
+const MEANING_SHARE: f32 = 0.7;
+/// Unrelated texts are this alike by chance.
+const CHANCE: f32 = 0.15;
+
 /// One side of a card.
 #[derive(Default)]
 pub struct Facet {
     /// Numbered topics in ascending order, with weights whose squares add up to 1.
     pub topics: Vec<(usize, f32)>,
+    pub meaning: Option<Point>,
 }
 
 /// A card as it is compared. Someone without one fits no one better than anyone else.
@@ -34,6 +42,7 @@ impl Traits {
 /// Reads cards, and knows how much their likeness means in this community.
 pub struct Judge {
     cards: u32,
+    meanings: Option<Meanings>,
     numbers: HashMap<String, usize>,
     /// Each numbered topic's stem and rarity.
     pub topics: Vec<(String, f32)>,
@@ -41,15 +50,24 @@ pub struct Judge {
 
 impl Judge {
     pub fn new(db: &Db) -> Result<Self> {
-        Ok(Self { cards: vocabulary::card_count(db)?, numbers: HashMap::new(), topics: Vec::new() })
+        let (cards, meanings) = (vocabulary::card_count(db)?, Meanings::open(db)?);
+        Ok(Self { cards, meanings, numbers: HashMap::new(), topics: Vec::new() })
     }
 
     pub fn read(&mut self, db: &Db, member: MemberId) -> Result<Traits> {
         let Some(card) = cards::get(db, member)? else { return Ok(Traits::default()) };
         let sides = Sides::of(&card.profile);
+        // A round is read a page at a time, and the model can change in between.
+        if let Some(meanings) = &self.meanings
+            && !meanings.are_current(db)?
+        {
+            self.meanings = None;
+        }
         let mut traits = Traits::default();
         for side in [Side::Offers, Side::Seeks] {
-            traits.0[side as usize] = Facet { topics: self.weigh(db, &sides.text(side))? };
+            let stored = self.meanings.as_ref().map(|meanings| meanings.of_card(db, member, side));
+            let meaning = stored.transpose()?.flatten().map(|meaning| meaning.whole);
+            traits.0[side as usize] = Facet { topics: self.weigh(db, &sides.text(side))?, meaning };
         }
         Ok(traits)
     }
@@ -58,8 +76,17 @@ impl Judge {
     pub fn fit(&self, a: &Traits, b: &Traits) -> f32 {
         ASPECTS
             .iter()
-            .map(|(mine, theirs, weight)| weight * overlap(&a.side(*mine).topics, &b.side(*theirs).topics))
+            .map(|(mine, theirs, weight)| weight * self.likeness(a.side(*mine), b.side(*theirs)))
             .sum()
+    }
+
+    fn likeness(&self, a: &Facet, b: &Facet) -> f32 {
+        let words = overlap(&a.topics, &b.topics);
+        let (Some(meanings), Some(a), Some(b)) = (&self.meanings, &a.meaning, &b.meaning) else {
+            return words;
+        };
+        let meaning = (meanings.center.likeness(a, b) - CHANCE).max(0.0) / (1.0 - CHANCE);
+        MEANING_SHARE * meaning + (1.0 - MEANING_SHARE) * words
     }
 
     fn weigh(&mut self, db: &Db, text: &str) -> Result<Vec<(usize, f32)>> {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::best;
+use super::best::best;
 use super::vocabulary::{self, Forms};
 use crate::community::MemberId;
 use crate::community::terms::{self, Request, Side};
@@ -122,5 +122,5 @@ pub fn shortlist(db: &Db, terms: &[Term], limit: usize) -> Result<Vec<MemberId>>
             },
         )?;
     }
-    Ok(best(weights, limit).into_iter().map(|(member, _)| member).collect())
+    Ok(best(weights, limit))
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::best;
+use super::best::best;
 
 /// Up to this many are matched exactly, which takes cubic time.
 pub const MOST_EXACT: usize = 300;
@@ -132,7 +132,7 @@ impl<C: Crowd> Matcher<'_, C> {
         for a in left {
             let hosts =
                 everyone.clone().filter(|b| has_room[*b]).filter_map(|b| Some((b, self.crowd.fit(a, b)?)));
-            if let Some((b, _)) = best(hosts, 1).pop() {
+            if let Some(b) = best(hosts, 1).pop() {
                 has_room[b] = false;
                 pairs.push((a.min(b), a.max(b)));
             }

@@ -1,73 +1,81 @@
 //! Finding members by their cards. `docs/search.md` tells how each part ranks.
 
+mod backlog;
+mod best;
+mod embedder;
+mod endpoint;
 mod fit;
 mod ground;
 mod keywords;
 mod matcher;
+mod meanings;
 mod pairing;
+mod ranking;
 mod suggestions;
+mod vector;
 mod vocabulary;
 mod wishes;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::community::MemberId;
 use crate::community::directory::{self, Person};
 use crate::community::terms::Request;
-use crate::community::{MemberId, blocks};
 use crate::config::Config;
 use crate::health::Health;
 use crate::jobs::Handler;
 use crate::store::Store;
 use crate::text;
 
+use embedder::Embedder;
+use endpoint::Endpoint;
 pub use ground::{Ground, common_ground};
 pub use pairing::pair;
+use vector::Vector;
 
 pub const MOST_RESULTS: u32 = 20;
 const QUERY_CHARS: usize = 500;
+const QUERY_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Finder {
     store: Store,
+    embedder: Arc<Embedder>,
 }
 
 impl Finder {
-    pub fn new(store: Store, _config: Config, _client: reqwest::Client, _health: Health) -> Arc<Self> {
-        Arc::new(Self { store })
+    pub fn new(store: Store, config: Config, client: reqwest::Client, health: Health) -> Arc<Self> {
+        let embedder = Embedder { store: store.clone(), endpoint: Endpoint::new(config, client, health) };
+        Arc::new(Self { store, embedder: Arc::new(embedder) })
     }
 
     pub fn handlers(self: &Arc<Self>) -> Vec<Arc<dyn Handler>> {
-        Vec::new()
+        vec![self.embedder.clone()]
     }
 
     /// Called at start-up and after the settings change.
     pub async fn catch_up(&self) -> Result<()> {
-        Ok(())
+        self.embedder.catch_up().await
     }
 
     /// Embeds the member's card and wishes now. In an outage that is left to the job.
-    pub async fn learn(&self, _member: MemberId) -> Result<()> {
-        Ok(())
+    pub async fn learn(&self, member: MemberId) -> Result<()> {
+        self.embedder.learn(member).await
     }
 
     /// Other members' cards that match `query`, best first. Nothing in `query` is search syntax.
+    ///
+    /// A seeker who is no member costs no embedding call.
     pub async fn search(&self, seeker: Option<MemberId>, query: &str, limit: u32) -> Result<Vec<Person>> {
-        let request = Request::of(&text::one_line(query, QUERY_CHARS));
-        let seeker = seeker.unwrap_or(0);
+        let query = text::one_line(query, QUERY_CHARS);
+        let request = Request::of(&query);
+        let meaning =
+            if seeker.is_some() && request.has_meaning() { self.meaning_of(&query).await? } else { None };
+        let limit = limit.clamp(1, MOST_RESULTS) as usize;
         self.store
-            .read(move |db| {
-                let query = keywords::Query::new(db, &request)?;
-                let mut found = Vec::new();
-                for member in keywords::shortlist(db, &query.terms, 200)? {
-                    let score = query.score(db, member)?;
-                    if score > 0.0 && member != seeker && !blocks::has_blocked(db, seeker, member)? {
-                        found.push((member, score));
-                    }
-                }
-                let found = best(found, limit.clamp(1, MOST_RESULTS) as usize);
-                directory::people(db, found.into_iter().map(|(member, _)| member))
-            })
+            .read(move |db| directory::people(db, ranking::rank(db, seeker, &request, meaning, limit)?))
             .await
     }
 
@@ -80,16 +88,18 @@ impl Finder {
     pub async fn wishes_met_by(&self, member: MemberId) -> Result<Vec<i64>> {
         self.store.read(move |db| wishes::met_by(db, member)).await
     }
-}
 
-/// The highest scores, in order. A tie goes to the higher id, which is the newer member.
-fn best<T: Ord>(scored: impl IntoIterator<Item = (T, f32)>, limit: usize) -> Vec<(T, f32)> {
-    let order = |a: &(T, f32), b: &(T, f32)| b.1.total_cmp(&a.1).then_with(|| b.0.cmp(&a.0));
-    let mut scored = Vec::from_iter(scored);
-    if scored.len() > limit {
-        scored.select_nth_unstable_by(limit, order);
-        scored.truncate(limit);
+    /// The query's vector and its model, unless embeddings are off or out.
+    async fn meaning_of(&self, query: &str) -> Result<Option<(String, Vector)>> {
+        let endpoint = &self.embedder.endpoint;
+        let Some(model) = endpoint.model_if_up() else { return Ok(None) };
+        let answer = endpoint.embed(&model, &[query], QUERY_PATIENCE).await;
+        let Some(vector) = answer.ok().and_then(|mut vectors| vectors.pop()) else { return Ok(None) };
+        let dimensions = vector.bytes().len() as u32;
+        if matches!(self.store.read(meanings::model).await?, Some((_, Some(known))) if known != dimensions) {
+            let model = model.id.clone();
+            self.store.write(move |tx| backlog::confirm(tx, &model, dimensions)).await?;
+        }
+        Ok(Some((model.id, vector)))
     }
-    scored.sort_unstable_by(order);
-    scored
 }

@@ -4,19 +4,22 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::best;
-use super::fit::{ASPECTS, Judge, Traits};
+use super::best::best;
+use super::fit::{ASPECTS, Facet, Judge, Traits};
 use super::matcher::{self, Crowd};
+use super::vector::{self, Point};
 use crate::community::MemberId;
 use crate::community::terms::Side;
 use crate::store::Store;
 
 /// Cards for each turn on a reader.
 const PAGE: usize = 200;
-/// How many likely partners each member of a large round is compared with in full.
-const LIKELY: usize = 16;
-/// Of those who share a topic, how many each member is held against.
+/// In a large round, how many are looked up for each aspect of fit, and how many allowed ones are compared in full.
+const NEAREST: usize = 32;
+const LIKELY: usize = 6;
+/// How many each member is held against: of those who share a topic, and of those who have a vector.
 const MOST_SHARERS: usize = 400;
+const MOST_SKETCHES: usize = 10_000;
 
 struct Round {
     members: Vec<MemberId>,
@@ -64,33 +67,76 @@ impl Crowd for Round {
         self.allows(a, b).then(|| self.judge.fit(&self.traits[a], &self.traits[b]))
     }
 
+    /// The nearest in each aspect of fit, by words and by meaning.
     fn likely(&self, among: &[usize]) -> Vec<Vec<usize>> {
-        let sharers = [Side::Offers, Side::Seeks].map(|side| {
-            let mut sharers: HashMap<usize, Vec<(usize, f32)>> = HashMap::new();
-            for (at, one) in among.iter().enumerate() {
-                for (topic, weight) in &self.traits[*one].side(side).topics {
-                    sharers.entry(*topic).or_default().push((at, *weight));
-                }
-            }
-            sharers
-        });
+        let sides = [Side::Offers, Side::Seeks]
+            .map(|side| Facets::new(among.iter().map(|one| self.traits[*one].side(side))));
+        let mut sums = vec![0.0; among.len()];
         let likely = |(at, a): (usize, &usize)| {
-            let mut guesses = vec![0.0; among.len()];
-            for (mine, theirs, aspect) in ASPECTS {
-                for (topic, weight) in &self.traits[*a].side(mine).topics {
-                    let Some(sharers) = sharers[theirs as usize].get(topic) else { continue };
-                    // Each member starts at their own place, so that they do not all pick the same few.
-                    let (before, after) = sharers.split_at(sharers.partition_point(|(other, _)| *other < at));
-                    for (other, their_weight) in after.iter().chain(before).take(MOST_SHARERS) {
-                        guesses[*other] += aspect * weight * their_weight;
-                    }
+            let mut likely = Vec::new();
+            for (mine, theirs, _) in ASPECTS {
+                let (topics, theirs) = (&self.traits[*a].side(mine).topics, &sides[theirs as usize]);
+                let sketch = sides[mine as usize].sketches[at].as_ref();
+                let by_meaning = sketch.map(|sketch| theirs.by_meaning(sketch, at)).unwrap_or_default();
+                for near in [theirs.by_words(topics, at, &mut sums), by_meaning] {
+                    likely.extend(
+                        near.into_iter()
+                            .map(|other| among[other])
+                            .filter(|b| self.allows(*a, *b))
+                            .take(LIKELY),
+                    );
                 }
             }
-            let (before, after) = (0..at, at + 1..among.len());
-            let others: Vec<usize> = before.chain(after).filter(|other| guesses[*other] > 0.0).collect();
-            let ranked = best(others.into_iter().map(|other| (among[other], guesses[other])), 4 * LIKELY);
-            ranked.into_iter().map(|(b, _)| b).filter(|b| self.allows(*a, *b)).take(LIKELY).collect()
+            likely.sort_unstable();
+            likely.dedup();
+            likely
         };
         among.iter().enumerate().map(likely).collect()
+    }
+}
+
+/// One side of many cards, laid out for finding the nearest.
+#[derive(Default)]
+struct Facets {
+    /// Who has each topic, and with what weight.
+    sharers: HashMap<usize, Vec<(usize, f32)>>,
+    sketches: Vec<Option<Vec<u8>>>,
+}
+
+impl Facets {
+    fn new<'a>(facets: impl Iterator<Item = &'a Facet>) -> Self {
+        let mut all = Self::default();
+        for (at, facet) in facets.enumerate() {
+            for (topic, weight) in &facet.topics {
+                all.sharers.entry(*topic).or_default().push((at, *weight));
+            }
+            all.sketches.push(facet.meaning.as_ref().map(Point::sketch));
+        }
+        all
+    }
+
+    /// Each member starts `from` their own place, so that they do not all pick the same few.
+    /// `sums` is room to work in, and is left at zero.
+    fn by_words(&self, topics: &[(usize, f32)], from: usize, sums: &mut [f32]) -> Vec<usize> {
+        let mut found = Vec::new();
+        for (sharers, weight) in
+            topics.iter().filter_map(|(topic, weight)| Some((self.sharers.get(topic)?, weight)))
+        {
+            let (before, after) = sharers.split_at(sharers.partition_point(|(other, _)| *other < from));
+            for (other, their_weight) in after.iter().chain(before).take(MOST_SHARERS) {
+                found.extend((sums[*other] == 0.0).then_some(*other));
+                sums[*other] += weight * their_weight;
+            }
+        }
+        best(found.into_iter().map(|other| (other, std::mem::take(&mut sums[other]))), NEAREST)
+    }
+
+    fn by_meaning(&self, sketch: &[u8], from: usize) -> Vec<usize> {
+        let others = (from..self.sketches.len()).chain(0..from).take(MOST_SKETCHES);
+        best(
+            others
+                .filter_map(|other| Some((other, vector::agreement(sketch, self.sketches[other].as_ref()?)))),
+            NEAREST,
+        )
     }
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::best;
-use super::fit::Judge;
+use super::best::best;
+use super::fit::{ASPECTS, Judge};
 use super::keywords::{self, Term};
+use super::meanings;
 use super::vocabulary::Forms;
 use crate::community::terms::Side;
 use crate::community::{MemberId, blocks};
@@ -27,6 +28,11 @@ pub fn for_member(db: &Db, member: MemberId, limit: usize) -> Result<Vec<MemberI
         let terms: Vec<Term> = mine.side(side).topics.iter().map(term).collect::<Result<_>>()?;
         others.extend(keywords::shortlist(db, &terms, SHORTLIST)?);
     }
+    for (side, their_side, _) in ASPECTS {
+        if let Some(meaning) = &mine.side(side).meaning {
+            others.extend(meanings::cards_near(db, meaning, their_side, SHORTLIST)?);
+        }
+    }
     let mut fitting = Vec::new();
     for other in others.into_iter().filter(|other| *other != member) {
         let theirs = judge.read(db, other)?;
@@ -38,5 +44,5 @@ pub fn for_member(db: &Db, member: MemberId, limit: usize) -> Result<Vec<MemberI
             fitting.push((other, fit));
         }
     }
-    Ok(best(fitting, limit).into_iter().map(|(other, _)| other).collect())
+    Ok(best(fitting, limit))
 }

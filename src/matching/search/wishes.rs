@@ -4,9 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
+use super::meanings::{self, Meanings};
 use crate::community::terms::{self, Request, Side, Sides};
 use crate::community::{MemberId, cards};
 use crate::store::Db;
+
+const SHORTLIST: usize = 200;
+/// A card with none of a wish's words meets it only if it is this alike.
+const SURELY_ALIKE: f32 = 0.5;
 
 pub fn met_by(db: &Db, member: MemberId) -> Result<Vec<i64>> {
     let Some(card) = cards::get(db, member)? else { return Ok(Vec::new()) };
@@ -14,9 +19,10 @@ pub fn met_by(db: &Db, member: MemberId) -> Result<Vec<i64>> {
     let has = [Side::Offers, Side::Seeks].map(|side| {
         terms::words(&sides.text(side)).iter().map(|word| terms::stem(&word.text)).collect::<HashSet<_>>()
     });
+    let alike = alike(db, member)?;
     let (mut met, mut stems) = (Vec::new(), HashMap::new());
     db.each("SELECT id, wish FROM wishes WHERE matched_id IS NULL AND member_id != ?", [member], |row| {
-        let wish = Request::of(row.get_ref(1)?.as_str()?);
+        let (id, wish) = (row.get(0)?, Request::of(row.get_ref(1)?.as_str()?));
         let (mut topics, mut found) = (0, 0);
         for word in wish.words {
             let stem = stems.entry(word.text).or_insert_with_key(|word| terms::stem(word));
@@ -25,10 +31,30 @@ pub fn met_by(db: &Db, member: MemberId) -> Result<Vec<i64>> {
                 found += usize::from(has[wish.side as usize].contains(stem));
             }
         }
-        if topics > 0 && found == topics {
-            met.push(row.get(0)?);
+        // To a model, a Python developer is much like a Rust developer. So it is asked only where no word is shared.
+        if topics > 0 && (found == topics || (found == 0 && wish.side == Side::Offers && alike.contains(&id)))
+        {
+            met.push(id);
         }
         Ok(())
     })?;
     Ok(met)
+}
+
+/// The wishes that mean what the card offers.
+fn alike(db: &Db, member: MemberId) -> Result<HashSet<i64>> {
+    let mut alike = HashSet::new();
+    if let Some(meanings) = Meanings::open(db)?
+        && let Some(card) = meanings.of_card(db, member, Side::Offers)?
+    {
+        for wish in meanings::wishes_near(db, &card.whole, SHORTLIST)? {
+            if meanings
+                .of_wish(db, wish)?
+                .is_some_and(|asked| meanings.likeness(&asked, &card) >= SURELY_ALIKE)
+            {
+                alike.insert(wish);
+            }
+        }
+    }
+    Ok(alike)
 }

@@ -1,0 +1,108 @@
+//! Reads the stored vectors. Nothing of them stays in memory between searches.
+
+use anyhow::Result;
+
+use super::best::Best;
+use super::vector::{self, Center, Point, Vector};
+use crate::community::MemberId;
+use crate::community::terms::Side;
+use crate::store::Db;
+
+/// How many cards the center is the mean of.
+const SAMPLE: u32 = 128;
+
+/// The vectors of one model.
+pub struct Meanings {
+    pub center: Center,
+    model: String,
+}
+
+/// One side of a card: all of it, and each of its sentences and interests.
+pub struct Meaning {
+    pub whole: Point,
+    parts: Vec<Point>,
+}
+
+/// The name of the model that the stored vectors are from, and their size once there are any.
+pub fn model(db: &Db) -> Result<Option<(String, Option<u32>)>> {
+    db.one("SELECT name, dimensions FROM embedding_model", [], |row| row.try_into())
+}
+
+impl Meanings {
+    /// `None` unless there are vectors enough to compare.
+    pub fn open(db: &Db) -> Result<Option<Self>> {
+        let Some((model, _)) = model(db)? else { return Ok(None) };
+        let sample = db.all(
+            "SELECT vector FROM vectors WHERE side = 0 AND sketch IS NOT NULL ORDER BY card_id LIMIT ?",
+            [SAMPLE],
+            |row| row.get(0).map(Vector::from_bytes),
+        )?;
+        Ok(Center::of(&sample).map(|center| Self { center, model }))
+    }
+
+    pub fn are_from(&self, model: &str, dimensions: usize) -> bool {
+        self.model == model && self.center.dimensions() == dimensions
+    }
+
+    /// False if the model has changed since they were opened.
+    pub fn are_current(&self, db: &Db) -> Result<bool> {
+        Ok(
+            matches!(model(db)?, Some((model, Some(dimensions))) if self.are_from(&model, dimensions as usize)),
+        )
+    }
+
+    pub fn of_card(&self, db: &Db, member: MemberId, side: Side) -> Result<Option<Meaning>> {
+        let place = |bytes: &[u8]| self.center.place(Vector::from_bytes(bytes.into()));
+        db.one(
+            "SELECT vector, parts FROM vectors INDEXED BY vectors_by_card WHERE card_id = ? AND side = ? AND sketch IS NOT NULL",
+            (member, side as u8),
+            |row| {
+                let parts = row.get_ref(1)?.as_blob()?.chunks_exact(self.center.dimensions());
+                Ok(Meaning { whole: place(row.get_ref(0)?.as_blob()?), parts: parts.map(place).collect() })
+            },
+        )
+    }
+
+    pub fn of_wish(&self, db: &Db, wish: i64) -> Result<Option<Point>> {
+        let bytes =
+            db.value("SELECT vector FROM vectors WHERE wish_id = ? AND vector IS NOT NULL", [wish])?;
+        Ok(bytes.map(|bytes| self.center.place(Vector::from_bytes(bytes))))
+    }
+
+    /// The best part counts as much as the whole, so that one interest among many is still found.
+    pub fn likeness(&self, asked: &Point, card: &Meaning) -> f32 {
+        let whole = self.center.likeness(asked, &card.whole);
+        let parts = card.parts.iter().map(|part| self.center.likeness(asked, part));
+        whole.midpoint(parts.reduce(f32::max).unwrap_or(whole))
+    }
+}
+
+/// The cards whose `side` is likely to be nearest to `point`.
+pub fn cards_near(db: &Db, point: &Point, side: Side, limit: usize) -> Result<Vec<MemberId>> {
+    nearest(
+        db,
+        "SELECT card_id, sketch FROM vectors WHERE side = ? AND sketch IS NOT NULL",
+        Some(side),
+        point,
+        limit,
+    )
+}
+
+pub fn wishes_near(db: &Db, point: &Point, limit: usize) -> Result<Vec<i64>> {
+    nearest(
+        db,
+        "SELECT wish_id, sketch FROM vectors WHERE side IS ? AND sketch IS NOT NULL",
+        None,
+        point,
+        limit,
+    )
+}
+
+fn nearest(db: &Db, sql: &str, side: Option<Side>, point: &Point, limit: usize) -> Result<Vec<i64>> {
+    let (sketch, mut near) = (point.sketch(), Best::new(limit));
+    db.each(sql, [side.map(|side| side as u8)], |row| {
+        near.add(row.get(0)?, vector::agreement(&sketch, row.get_ref(1)?.as_blob()?));
+        Ok(())
+    })?;
+    Ok(near.in_order())
+}

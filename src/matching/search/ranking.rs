@@ -1,0 +1,85 @@
+//! Fuses keywords and meaning into one list.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::best::best;
+use super::keywords::{self, Query};
+use super::meanings::{self, Meanings};
+use super::vector::Vector;
+use crate::community::terms::{Request, Side};
+use crate::community::{MemberId, blocks};
+use crate::store::Db;
+
+const KEYWORD_SHORTLIST: usize = 200;
+const MEANING_SHORTLIST: usize = 400;
+/// Of the side that the query is not about.
+const OTHER_SIDE_WEIGHT: f32 = 0.6;
+const KEYWORD_WEIGHT: f32 = 0.7;
+/// Where no word matches, some card must be this alike, or the query is about no one here.
+const CLEARLY_ALIKE: f32 = 0.32;
+/// A card without any of the query's words must be this alike, and score this share of the best card's score.
+const SOMEWHAT_ALIKE: f32 = 0.14;
+const SHARE_OF_BEST: f32 = 0.2;
+
+struct Candidate {
+    member: MemberId,
+    words: f32,
+    likeness: f32,
+}
+
+impl Candidate {
+    fn score(&self) -> f32 {
+        KEYWORD_WEIGHT * self.words + self.likeness
+    }
+}
+
+/// `meaning` is the query's vector, with the model that made it.
+pub fn rank(
+    db: &Db,
+    seeker: Option<MemberId>,
+    request: &Request,
+    meaning: Option<(String, Vector)>,
+    limit: usize,
+) -> Result<Vec<MemberId>> {
+    let query = Query::new(db, request)?;
+    let mut members = BTreeSet::from_iter(keywords::shortlist(db, &query.terms, KEYWORD_SHORTLIST)?);
+    let mut asked = None;
+    if let Some((model, vector)) = meaning
+        && let Some(meanings) = Meanings::open(db)?
+        && meanings.are_from(&model, vector.bytes().len())
+    {
+        let point = meanings.center.place(vector);
+        members.extend(meanings::cards_near(db, &point, request.side, MEANING_SHORTLIST)?);
+        asked = Some((meanings, point));
+    }
+    let mut candidates = Vec::new();
+    for member in members {
+        if let Some(seeker) = seeker
+            && (member == seeker || blocks::has_blocked(db, seeker, member)?)
+        {
+            continue;
+        }
+        let mut likeness = 0.0;
+        if let Some((meanings, point)) = &asked {
+            for side in [Side::Offers, Side::Seeks] {
+                let weight = if side == request.side { 1.0 } else { OTHER_SIDE_WEIGHT };
+                let card = meanings.of_card(db, member, side)?;
+                likeness = card.map_or(0.0, |card| weight * meanings.likeness(point, &card)).max(likeness);
+            }
+        }
+        candidates.push(Candidate { member, words: query.score(db, member)?, likeness });
+    }
+    Ok(fuse(&candidates, limit))
+}
+
+fn fuse(candidates: &[Candidate], limit: usize) -> Vec<MemberId> {
+    if candidates.iter().all(|card| card.words == 0.0 && card.likeness < CLEARLY_ALIKE) {
+        return Vec::new();
+    }
+    let least =
+        SOMEWHAT_ALIKE.max(SHARE_OF_BEST * candidates.iter().map(Candidate::score).fold(0.0, f32::max));
+    let found = candidates.iter().filter(|card| card.words > 0.0 || card.likeness >= least);
+    best(found.map(|card| (card.member, card.score())), limit)
+}

@@ -1,0 +1,79 @@
+use std::collections::HashSet;
+
+use super::community::Community;
+use super::endpoint::{Endpoint, SMALL};
+
+/// Closes the store, and returns the bytes of its vacuumed file.
+fn vacuum(Community { store, finder, folder }: Community) -> Vec<u8> {
+    drop((store, finder));
+    let path = folder.path().join("appliance.db");
+    let database = rusqlite::Connection::open(&path).unwrap();
+    database
+        .execute_batch("VACUUM; INSERT INTO card_index (card_index, rank) VALUES ('integrity-check', 1)")
+        .unwrap();
+    let found =
+        database.query_row("SELECT count(*) FROM card_index WHERE card_index MATCH 'potter'", [], |row| {
+            row.get(0)
+        });
+    assert_eq!(found, Ok(1));
+    drop(database);
+    std::fs::read(path).unwrap()
+}
+
+#[tokio::test]
+async fn nothing_of_a_deleted_card_wish_or_member_stays_in_the_file() {
+    let endpoint = Endpoint::start().await;
+    let community = Community::new(Some((&endpoint, SMALL))).await;
+    let [hidden, gone, stays] =
+        community.join(["Xylophones. Need a zeppelin", "Quokkas, 攀岩", "Potter"]).await;
+    community.wish(gone, "a juggler").await;
+    community.wish(stays, "a ventriloquist").await;
+    let traces =
+        "SELECT sketch, substr(vector, 1, 48) FROM vectors WHERE vector IS NOT NULL AND card_id IS NOT ?";
+    let traces: Vec<(Vec<u8>, Vec<u8>)> =
+        community.write(move |tx| tx.all(traces, [stays], |row| row.try_into())).await;
+    assert_eq!(traces.len(), 5);
+    community
+        .write(move |tx| {
+            tx.run("DELETE FROM cards WHERE member_id = ?", [hidden])?;
+            tx.run("DELETE FROM members WHERE id = ?", [gone])?;
+            tx.run("DELETE FROM wishes", [])
+        })
+        .await;
+
+    let file = vacuum(community);
+    let words = ["ylophon", "eppelin", "uokka", "攀", "岩", "uggl", "entriloq"].map(Vec::from);
+    for trace in traces.into_iter().flat_map(<[_; 2]>::from).chain(words) {
+        assert!(
+            !file.windows(trace.len()).any(|bytes| bytes == trace),
+            "{}",
+            String::from_utf8_lossy(&trace)
+        );
+    }
+}
+
+/// An index of many pages keeps the start of each page's first word apart from the word itself.
+#[tokio::test]
+async fn no_deleted_word_stays_as_the_key_of_a_page() {
+    let community = Community::new(None).await;
+    let word = |card: usize, at: usize| {
+        format!("zq{at:02}{card:02}{}", if card.is_multiple_of(2) { 'a' } else { 'b' })
+    };
+    let card = |card| Vec::from_iter((0..90).map(|at| word(card, at))).join(" ");
+    let members = community.join_all((0..100).map(card).chain(["Potter".into()]).collect()).await;
+    community
+        .write(move |tx| {
+            tx.run("INSERT INTO card_index (card_index) VALUES ('optimize')", [])?;
+            members[..100]
+                .iter()
+                .step_by(2)
+                .try_for_each(|member| tx.run("DELETE FROM members WHERE id = ?", [member]).map(drop))
+        })
+        .await;
+
+    let file = vacuum(community);
+    let starts: HashSet<&[u8]> = file.windows(6).filter(|bytes| bytes.starts_with(b"zq")).collect();
+    for (card, at) in (0..100).flat_map(|card| (0..90).map(move |at| (card, at))) {
+        assert_eq!(starts.contains(&word(card, at).as_bytes()[..6]), card % 2 == 1, "{}", word(card, at));
+    }
+}
