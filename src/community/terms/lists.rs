@@ -19,11 +19,13 @@ pub enum Cue {
 
 pub struct Lists {
     pub filler: HashSet<String>,
+    pub general: HashSet<String>,
     /// As stems.
     pub vague: HashSet<String>,
     /// The stem of each word that the rules get wrong.
     pub forms: HashMap<String, String>,
     pub others: HashSet<String>,
+    pub who: HashSet<String>,
     /// Phrases by their first word.
     pub cues: HashMap<String, Vec<(Vec<String>, Cue)>>,
     /// The listed words of scripts without spaces, longest first.
@@ -57,6 +59,8 @@ impl Lists {
         unspaced.sort_by_key(|word| std::cmp::Reverse(word.len()));
         let stem = |word: &String| forms.get(word).cloned().unwrap_or_else(|| stem_by_rule(word));
         let vague = words(&lists["vague"]).iter().map(stem).collect();
-        Self { filler, vague, forms, others: HashSet::from_iter(words(&lists["others"])), cues, unspaced }
+        let [general, others, who] =
+            ["general", "others", "who"].map(|name| HashSet::from_iter(words(&lists[name])));
+        Self { filler, general, vague, forms, others, who, cues, unspaced }
     }
 }

@@ -27,6 +27,12 @@ impl Word {
     pub fn is_filler(&self) -> bool {
         LISTS.filler.contains(&self.text)
     }
+
+    /// Whether it could name something that two people have in common, as `runs` and `lately` cannot.
+    pub fn is_telling(&self) -> bool {
+        let ends_in = |ending| self.text.len() > 6 && self.text.ends_with(ending);
+        !(self.is_filler() || LISTS.general.contains(&self.text) || ends_in("ly") || ends_in("ed"))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -111,10 +117,16 @@ fn add_spaced(text: &str, span: Range<usize>, words: &mut Vec<Word>) {
             words.push(Word { text: name[..name.len() - 2].into(), span });
             found.text = "js".into();
         }
-        // `co-founder` is `cofounder`.
-        _ if before.ends_with('-') => {
-            if let Some(prefix) = words.pop_if(|last| last.text == "co" && last.span.end + 1 == span.start) {
-                found = Word { text: prefix.text + &found.text, span: prefix.span.start..span.end };
+        // `co-founder` is `cofounder`, and `R&B` is `RnB`.
+        _ if before.ends_with(['-', '&']) => {
+            let is_hyphen = before.ends_with('-');
+            let joins = |last: &mut Word| {
+                last.span.end + 1 == span.start
+                    && if is_hyphen { last.text == "co" } else { last.text.len() == 1 && span.len() == 1 }
+            };
+            if let Some(first) = words.pop_if(joins) {
+                let text = [first.text.as_str(), if is_hyphen { "" } else { "n" }, &found.text].concat();
+                found = Word { text, span: first.span.start..span.end };
             }
         }
         _ => {}

@@ -1,5 +1,7 @@
 //! Tells what someone has from what they are looking for.
 
+use std::collections::HashSet;
+
 use super::lists::{Cue, LISTS};
 use super::{Word, words};
 use crate::community::Profile;
@@ -58,7 +60,7 @@ impl Sides {
             let Some((cue, length)) = cue_at(&words[at..]) else { continue };
             let (before, end) = (&sentence[from..word.span.start], words[at + length - 1].span.end);
             match cue {
-                Cue::Seeking if side == Some(Side::Offers) && !is_about_others(&words[..at]) => {
+                Cue::Seeking if side == Some(Side::Offers) && !follows(&words[..at], &LISTS.others) => {
                     self.add(side, before);
                     (side, from) = (Some(Side::Seeks), end);
                 }
@@ -100,7 +102,9 @@ impl Request {
         while let Some(word) = all.get(at) {
             if let Some((Cue::Seeking, length)) = cue_at(&all[at..]) {
                 // Not in "a designer who wants a side project", which is about designers.
-                if request.words.is_empty() && is_about_others(&all[..at]) {
+                if request.words.is_empty()
+                    && [&LISTS.others, &LISTS.who].iter().any(|list| follows(&all[..at], list))
+                {
                     request.side = Side::Seeks;
                 }
                 at += length;
@@ -145,10 +149,10 @@ fn cue_at(words: &[Word]) -> Option<(Cue, usize)> {
         .max_by_key(|(_, length)| *length)
 }
 
-/// Whether these words lead up to someone else's seeking: "anyone here", or "I coach people".
-fn is_about_others(before: &[Word]) -> bool {
-    let lead = before.iter().rev().take(3).take_while(|word| word.is_filler() && word.text != "i");
-    lead.into_iter().any(|word| LISTS.others.contains(&word.text))
+/// Whether one of `subjects` is who does what comes after these words: "anyone here", or "I coach people".
+fn follows(before: &[Word], subjects: &HashSet<String>) -> bool {
+    let mut lead = before.iter().rev().take(3).take_while(|word| word.is_filler() && word.text != "i");
+    lead.any(|word| subjects.contains(&word.text))
 }
 
 fn opens_clause(before: &str) -> bool {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use super::meanings;
 use super::vector::Vector;
-use crate::clock::{self, DAY, Millis, SECOND};
+use crate::clock::{self, HOUR, Millis, SECOND};
 use crate::community::index::{self, EMBED};
 use crate::community::terms::{self, Side, Sides};
 use crate::community::{MemberId, cards};
@@ -23,6 +23,8 @@ pub struct Item {
     pub id: i64,
     /// The whole, and then its parts if it has several. Empty if there is nothing to embed.
     pub texts: Vec<String>,
+    /// It keeps failing, and so goes alone, in case the fault is its own.
+    pub is_suspect: bool,
 }
 
 /// Makes `model` the one that vectors come from, and drops those of any other.
@@ -90,12 +92,12 @@ pub fn due(db: &Db, member: Option<MemberId>) -> Result<Vec<Item>> {
             }
             None => Vec::from_iter(db.value("SELECT wish FROM wishes WHERE id = ?", [wish])?),
         };
-        // What keeps failing goes alone, in case the fault is its own.
-        size += if failures > 1 { BATCH } else { texts.len() };
+        let is_suspect = failures > 1 && !texts.is_empty();
+        size += if is_suspect { BATCH } else { texts.len() };
         if size > BATCH && !batch.is_empty() {
             break;
         }
-        batch.push(Item { id, texts });
+        batch.push(Item { id, texts, is_suspect });
     }
     Ok(batch)
 }
@@ -133,13 +135,13 @@ pub fn save(tx: &Tx<'_>, model: &str, batch: &[Item], mut vectors: &[Vector]) ->
     Ok(())
 }
 
-/// Sends a batch that failed to the back. An item that was refused by itself also waits, longer each time.
+/// Sends a batch that failed to the back. A refusal makes its items suspects, and a suspect wait, longer each time.
 pub fn put_off(tx: &Tx<'_>, batch: &[Item], is_refused: bool) -> Result<()> {
     for item in batch {
         tx.run(
-            "UPDATE vectors SET failures = failures + 1 + ?1, due_at = ?2 + ?3 * min(?4 << min(failures, 20), ?5)
+            "UPDATE vectors SET failures = failures + 1 + ?1, due_at = ?2 + ?3 * min(?4 << min(failures, 12), ?5)
              WHERE id = ?6 AND due_at IS NOT NULL",
-            (is_refused, clock::now(), is_refused && batch.len() == 1, 30 * SECOND, DAY, item.id),
+            (is_refused, clock::now(), is_refused && item.is_suspect, SECOND, HOUR, item.id),
         )?;
     }
     Ok(())

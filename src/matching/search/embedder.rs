@@ -55,6 +55,8 @@ impl Embedder {
         let texts: Vec<&str> = batch.iter().flat_map(|item| &item.texts).map(String::as_str).collect();
         let answer = if texts.is_empty() {
             Ok(Vec::new())
+        } else if batch.iter().any(|item| item.is_suspect) {
+            self.endpoint.embed_again(model, &texts, patience).await
         } else {
             self.endpoint.embed(model, &texts, patience).await
         };
@@ -87,6 +89,8 @@ impl Handler for Embedder {
         let Some(model) = model else { return Ok(Next::Done.with(backlog::schedule)) };
         Ok(match self.step(&model, None, JOB_PATIENCE).await? {
             Step::Failed(Fault::Outage { reason, after }) => Next::Retry { reason, after }.into(),
+            // It may be refusing everything, as some do for an unknown model.
+            Step::Failed(Fault::Refused(reason)) if !self.endpoint.is_working() => Next::retry(reason).into(),
             Step::Failed(Fault::Refused(reason)) => {
                 tracing::debug!("a batch of texts was not embedded: {reason}");
                 Next::Done.with(backlog::schedule)

@@ -88,39 +88,53 @@ impl Endpoint {
         texts: &[&str],
         patience: Duration,
     ) -> Result<Vec<Vector>, Fault> {
-        let late = || outage(format!("no answer in {} s", patience.as_secs()));
-        let outcome = tokio::time::timeout(patience, self.ask(model, texts, patience))
-            .await
-            .unwrap_or_else(|_| Err(late()));
-        if self.model().is_some_and(|current| current.id == model.id) {
-            self.note(outcome.as_ref().err());
+        let outcome = self.ask(model, texts, patience).await;
+        if matches!(outcome, Err(Fault::Outage { .. })) {
+            self.rests_until.store(clock::now() + REST, Ordering::Relaxed);
+        }
+        self.note(model, outcome)
+    }
+
+    /// The same for texts that keep failing. Some servers answer 500 to a text that they cannot take, so
+    /// if others have got through meanwhile, these are to blame.
+    pub async fn embed_again(
+        &self,
+        model: &Model,
+        texts: &[&str],
+        patience: Duration,
+    ) -> Result<Vec<Vector>, Fault> {
+        let outcome = self.ask(model, texts, patience).await.map_err(|fault| match fault {
+            Fault::Outage { reason, after: None } if self.is_working() => Fault::Refused(reason),
+            fault => fault,
+        });
+        self.note(model, outcome)
+    }
+
+    pub fn is_working(&self) -> bool {
+        self.health.parts().get(PART) == Some(&State::Ok)
+    }
+
+    fn note<T>(&self, model: &Model, outcome: Result<T, Fault>) -> Result<T, Fault> {
+        match &outcome {
+            _ if self.model().is_none_or(|current| current.id != model.id) => {}
+            Ok(_) => {
+                self.rests_until.store(0, Ordering::Relaxed);
+                self.health.set(PART, State::Ok);
+            }
+            // One text says nothing of an endpoint that has been working.
+            Err(Fault::Refused(_)) if self.is_working() => {}
+            Err(Fault::Refused(reason) | Fault::Outage { reason, .. }) => {
+                if self.health.set(PART, State::Down) {
+                    tracing::warn!("search uses keywords alone until embeddings work: {reason}");
+                }
+            }
         }
         outcome
     }
 
-    fn note(&self, fault: Option<&Fault>) {
-        let reason = match fault {
-            None => {
-                self.rests_until.store(0, Ordering::Relaxed);
-                self.health.set(PART, State::Ok);
-                return;
-            }
-            // One text says nothing of an endpoint that has been working.
-            Some(Fault::Refused(_)) if self.health.parts().get(PART) == Some(&State::Ok) => return,
-            Some(Fault::Refused(reason)) => reason,
-            Some(Fault::Outage { reason, .. }) => {
-                self.rests_until.store(clock::now() + REST, Ordering::Relaxed);
-                reason
-            }
-        };
-        if self.health.set(PART, State::Down) {
-            tracing::warn!("search uses keywords alone until embeddings work: {reason}");
-        }
-    }
-
     async fn ask(&self, model: &Model, texts: &[&str], patience: Duration) -> Result<Vec<Vector>, Fault> {
-        let mut request =
-            self.client.post(model.url.clone()).json(&json!({ "model": model.name, "input": texts }));
+        let body = json!({ "model": model.name, "input": texts });
+        let mut request = self.client.post(model.url.clone()).timeout(patience).json(&body);
         if let Some(key) = &model.key {
             request = request.bearer_auth(key.expose());
         }

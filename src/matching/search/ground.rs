@@ -24,7 +24,8 @@ pub fn common_ground(viewer: &Profile, other: &Profile) -> Ground {
     let (i_have, they_have) = (stems(&mine.text(Side::Offers)), stems(&theirs.text(Side::Offers)));
     let listed = [(other, &i_have), (viewer, &they_have)].into_iter().flat_map(|(card, has)| {
         let is_shared = |interest: &&String| {
-            let stems = stems(interest);
+            let words = terms::words(interest).into_iter().filter(|word| !word.is_filler());
+            let stems: HashSet<String> = words.map(|word| terms::stem(&word.text)).collect();
             stems.is_subset(has) && stems.iter().any(|stem| is_topic(stem))
         };
         card.interests.iter().filter(is_shared).cloned()
@@ -37,7 +38,7 @@ pub fn common_ground(viewer: &Profile, other: &Profile) -> Ground {
 }
 
 fn stems(text: &str) -> HashSet<String> {
-    terms::words(text).iter().filter(|word| !word.is_filler()).map(|word| terms::stem(&word.text)).collect()
+    terms::words(text).iter().filter(|word| word.is_telling()).map(|word| terms::stem(&word.text)).collect()
 }
 
 fn is_topic(stem: &str) -> bool {
@@ -72,15 +73,15 @@ fn phrases(text: &str, other: &str) -> Vec<String> {
     found.into_iter().map(|(_, phrase)| phrase).collect()
 }
 
-/// The words with their stems, in runs that no filler or punctuation breaks.
+/// The words with their stems, in runs that no idle word or punctuation breaks.
 fn runs(text: &str) -> Vec<Vec<(Word, String)>> {
     let words = terms::words(text);
     let adjoin = |a: &Word, b: &Word| {
-        !a.is_filler()
-            && !b.is_filler()
+        a.is_telling()
+            && b.is_telling()
             && matches!(text.get(a.span.end..b.span.start), None | Some("" | " " | "-" | "."))
     };
-    let runs = words.chunk_by(adjoin).filter(|run| !run[0].is_filler());
+    let runs = words.chunk_by(adjoin).filter(|run| run[0].is_telling());
     runs.map(|run| run.iter().map(|word| (word.clone(), terms::stem(&word.text))).collect()).collect()
 }
 

@@ -1,12 +1,15 @@
 //! Pairs off numbered people: as many as possible, then for the best total fit.
 
 use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 use super::best::best;
 
 /// Up to this many are matched exactly, which takes cubic time.
-pub const MOST_EXACT: usize = 300;
+const MOST_EXACT: usize = 300;
 const MOST_PASSES: usize = 8;
+const NEIGHBOURHOOD: usize = 60;
+const SWEEPS: usize = 3;
 
 /// The people to pair, numbered from 0.
 pub trait Crowd {
@@ -38,6 +41,11 @@ impl<C: Crowd> Matcher<'_, C> {
         (0..self.partners.len()).filter(|one| self.partners[*one].is_none()).collect()
     }
 
+    /// The fit as a whole number, which the algorithm needs to be exact.
+    fn weight(&self, a: usize, b: usize) -> Option<i32> {
+        Some(1 + (self.crowd.fit(a, b)? * 100_000.0) as i32)
+    }
+
     fn join(&mut self, a: usize, b: usize) {
         (self.partners[a], self.partners[b]) = (Some(b), Some(a));
     }
@@ -47,53 +55,76 @@ impl<C: Crowd> Matcher<'_, C> {
         let mut edges = Vec::new();
         for (i, a) in group.iter().enumerate() {
             self.partners[*a] = None;
-            let weight = |j: usize| Some((i, j, 1 + (self.crowd.fit(*a, group[j])? * 100_000.0) as i32));
-            edges.extend((i + 1..group.len()).filter_map(weight));
+            edges.extend((i + 1..group.len()).filter_map(|j| Some((i, j, self.weight(*a, group[j])?))));
         }
         for (i, j) in mwmatching::Matching::new(edges).max_cardinality().solve().into_iter().enumerate() {
             self.partners[group[i]] = group.get(j).copied();
         }
     }
 
+    /// Takes the best likely pairs first, and then matches each neighbourhood afresh.
     fn approximate(&mut self) {
-        let mut edges = Vec::new();
+        let mut neighbours = vec![Vec::new(); self.partners.len()];
         for _ in 0..MOST_PASSES {
             let single = self.single();
             if single.len() <= MOST_EXACT {
                 break;
             }
-            let from = edges.len();
+            let mut edges = Vec::new();
             for (a, likely) in single.iter().zip(self.crowd.likely(&single)) {
-                edges.extend(likely.into_iter().filter_map(|b| Some((self.crowd.fit(*a, b)?, *a, b))));
+                edges.extend(likely.into_iter().filter_map(|b| Some((self.weight(*a, b)?, *a, b))));
             }
-            edges[from..].sort_by(|a, b| b.0.total_cmp(&a.0));
-            for &(_, a, b) in &edges[from..] {
+            edges.sort_unstable_by(|a, b| b.cmp(a));
+            for (weight, a, b) in edges {
+                neighbours[a].push((weight, b));
+                neighbours[b].push((weight, a));
                 if self.partners[a].is_none() && self.partners[b].is_none() {
                     self.join(a, b);
                 }
             }
         }
         self.pair_the_rest();
-        for _ in 0..MOST_PASSES {
-            if edges.iter().filter(|(fit, a, b)| self.swap(*fit, *a, *b).is_some()).count() == 0 {
-                break;
+        let (mut everyone, mut rng) = (Vec::from_iter(0..self.partners.len()), fastrand::Rng::with_seed(0));
+        for _ in 0..SWEEPS {
+            rng.shuffle(&mut everyone);
+            let mut is_taken = vec![false; everyone.len()];
+            for first in &everyone {
+                self.solve(&self.neighbourhood(*first, &neighbours, &mut is_taken));
             }
         }
+    }
+
+    /// Grows a group from `first` along the best fits, a pair at a time.
+    fn neighbourhood(
+        &self,
+        first: usize,
+        neighbours: &[Vec<(i32, usize)>],
+        is_taken: &mut [bool],
+    ) -> Vec<usize> {
+        let (mut group, mut next) = (Vec::new(), BinaryHeap::from([(0, first)]));
+        while let Some((_, found)) = next.pop().filter(|_| group.len() < NEIGHBOURHOOD) {
+            for one in [Some(found), self.partners[found]].into_iter().flatten() {
+                if !std::mem::replace(&mut is_taken[one], true) {
+                    group.push(one);
+                    next.extend(&neighbours[one]);
+                }
+            }
+        }
+        group
     }
 
     /// Pairs those whom no one is likely to fit, parting other pairs where only that makes room.
     fn pair_the_rest(&mut self) {
         let mut single = self.single();
-        let mut stuck: Vec<usize> = Vec::new();
-        while single.len() > MOST_EXACT {
-            let Some(a) = single.pop() else { break };
-            match single.iter().rposition(|b| self.crowd.fit(a, *b).is_some()) {
-                Some(at) => self.join(a, single.remove(at)),
-                None => stuck.push(a),
+        while single.len() > MOST_EXACT
+            && let Some(a) = single.pop()
+        {
+            if let Some(at) = single.iter().rposition(|b| self.crowd.fit(a, *b).is_some()) {
+                self.join(a, single.remove(at));
             }
         }
         self.solve(&single);
-        stuck = self.single();
+        let stuck = self.single();
         for few in stuck.chunks(MOST_EXACT / 6).filter(|few| few.len() > 1) {
             let mut group = few.to_vec();
             for a in few {
@@ -107,16 +138,6 @@ impl<C: Crowd> Matcher<'_, C> {
             group.dedup();
             self.solve(&group);
         }
-    }
-
-    /// Pairs `a` with `b`, and their partners with each other, if that fits better.
-    fn swap(&mut self, fit: f32, a: usize, b: usize) -> Option<()> {
-        let (c, d) = (self.partners[a].filter(|c| *c != b)?, self.partners[b]?);
-        let gain = fit + self.crowd.fit(c, d)? - self.crowd.fit(a, c)? - self.crowd.fit(b, d)?;
-        (gain > 1e-4).then(|| {
-            self.join(a, b);
-            self.join(c, d);
-        })
     }
 
     fn with_leftovers(self) -> Vec<(usize, usize)> {

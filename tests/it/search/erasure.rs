@@ -56,24 +56,20 @@ async fn nothing_of_a_deleted_card_wish_or_member_stays_in_the_file() {
 #[tokio::test]
 async fn no_deleted_word_stays_as_the_key_of_a_page() {
     let community = Community::new(None).await;
-    let word = |card: usize, at: usize| {
-        format!("zq{at:02}{card:02}{}", if card.is_multiple_of(2) { 'a' } else { 'b' })
-    };
+    let word = |card: usize, at: usize| format!("zq{at:02}{card:02}");
     let card = |card| Vec::from_iter((0..90).map(|at| word(card, at))).join(" ");
     let members = community.join_all((0..100).map(card).chain(["Potter".into()]).collect()).await;
     community
         .write(move |tx| {
             tx.run("INSERT INTO card_index (card_index) VALUES ('optimize')", [])?;
-            members[..100]
-                .iter()
-                .step_by(2)
-                .try_for_each(|member| tx.run("DELETE FROM members WHERE id = ?", [member]).map(drop))
+            let mut gone = members[..100].iter().enumerate().filter(|(card, _)| card % 7 != 0);
+            gone.try_for_each(|(_, member)| tx.run("DELETE FROM members WHERE id = ?", [member]).map(drop))
         })
         .await;
 
     let file = vacuum(community);
     let starts: HashSet<&[u8]> = file.windows(6).filter(|bytes| bytes.starts_with(b"zq")).collect();
     for (card, at) in (0..100).flat_map(|card| (0..90).map(move |at| (card, at))) {
-        assert_eq!(starts.contains(&word(card, at).as_bytes()[..6]), card % 2 == 1, "{}", word(card, at));
+        assert_eq!(starts.contains(word(card, at).as_bytes()), card % 7 == 0, "{}", word(card, at));
     }
 }
