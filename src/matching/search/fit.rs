@@ -16,10 +16,10 @@ use crate::store::Db;
 pub const ASPECTS: [(Side, Side, f32); 3] =
     [(Side::Seeks, Side::Offers, 1.0), (Side::Offers, Side::Seeks, 1.0), (Side::Offers, Side::Offers, 0.5)];
 
-/// Where both have vectors, how much their meaning counts beside their words.
+/// Where both have vectors, how much their meaning counts beside their words. It only ever adds.
 const MEANING_SHARE: f32 = 0.7;
 /// Unrelated texts are this alike by chance.
-const CHANCE: f32 = 0.15;
+const CHANCE: f32 = 0.2;
 
 /// One side of a card.
 #[derive(Default)]
@@ -80,18 +80,23 @@ impl Judge {
             .sum()
     }
 
+    /// The least fit that is more than a stray word. The more cards there are, the more come close by chance.
+    pub fn least_fit(&self) -> f32 {
+        (0.025 * (self.cards as f32).ln_1p()).min(0.15)
+    }
+
     fn likeness(&self, a: &Facet, b: &Facet) -> f32 {
         let words = overlap(&a.topics, &b.topics);
         let (Some(meanings), Some(a), Some(b)) = (&self.meanings, &a.meaning, &b.meaning) else {
             return words;
         };
         let meaning = (meanings.center.likeness(a, b) - CHANCE).max(0.0) / (1.0 - CHANCE);
-        MEANING_SHARE * meaning + (1.0 - MEANING_SHARE) * words
+        words.max(MEANING_SHARE * meaning + (1.0 - MEANING_SHARE) * words)
     }
 
     fn weigh(&mut self, db: &Db, text: &str) -> Result<Vec<(usize, f32)>> {
         let mut numbers = BTreeSet::new();
-        for word in terms::words(text).iter().filter(|word| !word.is_filler()) {
+        for word in terms::words(text).iter().filter(|word| word.is_telling()) {
             let stem = terms::stem(&word.text);
             if terms::is_vague(&stem) {
                 continue;

@@ -8,13 +8,16 @@ use crate::community::MemberId;
 use crate::community::terms::Side;
 use crate::store::Db;
 
-/// How many cards the center is the mean of.
+/// Beyond what unrelated texts reach.
+pub const SURELY_ALIKE: f32 = 0.55;
+/// How many cards stand for the whole community.
 const SAMPLE: u32 = 128;
 
 /// The vectors of one model.
 pub struct Meanings {
     pub center: Center,
     model: String,
+    sample: Vec<MemberId>,
 }
 
 /// One side of a card: all of it, and each of its sentences and interests.
@@ -32,12 +35,15 @@ impl Meanings {
     /// `None` unless there are vectors enough to compare.
     pub fn open(db: &Db) -> Result<Option<Self>> {
         let Some((model, _)) = model(db)? else { return Ok(None) };
-        let sample = db.all(
-            "SELECT vector FROM vectors WHERE side = 0 AND sketch IS NOT NULL ORDER BY card_id LIMIT ?",
-            [SAMPLE],
-            |row| row.get(0).map(Vector::from_bytes),
-        )?;
-        Ok(Center::of(&sample).map(|center| Self { center, model }))
+        let (sample, vectors): (_, Vec<Vector>) = db
+            .all(
+                "SELECT card_id, vector FROM vectors WHERE side = 0 AND sketch IS NOT NULL ORDER BY card_id LIMIT ?",
+                [SAMPLE],
+                |row| Ok((row.get::<_, MemberId>(0)?, Vector::from_bytes(row.get(1)?))),
+            )?
+            .into_iter()
+            .unzip();
+        Ok(Center::of(&vectors).map(|center| Self { center, model, sample }))
     }
 
     pub fn are_from(&self, model: &str, dimensions: usize) -> bool {
@@ -74,6 +80,17 @@ impl Meanings {
         let whole = self.center.likeness(asked, &card.whole);
         let parts = card.parts.iter().map(|part| self.center.likeness(asked, part));
         whole.midpoint(parts.reduce(f32::max).unwrap_or(whole))
+    }
+
+    /// The likeness to `asked` that one card in ten has. It is 0 among too few cards to tell.
+    pub fn background(&self, db: &Db, asked: &Point) -> Result<f32> {
+        let mut likenesses = Vec::new();
+        for member in &self.sample {
+            likenesses
+                .extend(self.of_card(db, *member, Side::Offers)?.map(|card| self.likeness(asked, &card)));
+        }
+        likenesses.sort_by(|a, b| b.total_cmp(a));
+        Ok(likenesses.get((likenesses.len() / 10).max(4)).copied().unwrap_or(0.0))
     }
 }
 

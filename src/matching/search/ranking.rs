@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::best::best;
 use super::keywords::{self, Query};
-use super::meanings::{self, Meanings};
+use super::meanings::{self, Meanings, SURELY_ALIKE};
 use super::vector::Vector;
 use crate::community::terms::{Request, Side};
 use crate::community::{MemberId, blocks};
@@ -16,11 +16,13 @@ const KEYWORD_SHORTLIST: usize = 200;
 const MEANING_SHORTLIST: usize = 400;
 /// Of the side that the query is not about.
 const OTHER_SIDE_WEIGHT: f32 = 0.6;
-const KEYWORD_WEIGHT: f32 = 0.7;
-/// Where no word matches, some card must be this alike, or the query is about no one here.
-const CLEARLY_ALIKE: f32 = 0.32;
+const KEYWORD_WEIGHT: f32 = 0.6;
+/// Where no word matches, some card must be this alike, and this many times as alike as the background.
+/// Nonsense is a little like everything, and stands out nowhere.
+const CLEARLY_ALIKE: f32 = 0.3;
+const OVER_BACKGROUND: f32 = 1.9;
 /// A card without any of the query's words must be this alike, and score this share of the best card's score.
-const SOMEWHAT_ALIKE: f32 = 0.14;
+const SOMEWHAT_ALIKE: f32 = 0.22;
 const SHARE_OF_BEST: f32 = 0.2;
 
 struct Candidate {
@@ -71,13 +73,18 @@ pub fn rank(
         }
         candidates.push(Candidate { member, words: query.score(db, member)?, likeness });
     }
+    if let Some((meanings, point)) = &asked
+        && candidates.iter().all(|card| card.words == 0.0)
+    {
+        let clearly = (OVER_BACKGROUND * meanings.background(db, point)?).clamp(CLEARLY_ALIKE, SURELY_ALIKE);
+        if candidates.iter().all(|card| card.likeness < clearly) {
+            return Ok(Vec::new());
+        }
+    }
     Ok(fuse(&candidates, limit))
 }
 
 fn fuse(candidates: &[Candidate], limit: usize) -> Vec<MemberId> {
-    if candidates.iter().all(|card| card.words == 0.0 && card.likeness < CLEARLY_ALIKE) {
-        return Vec::new();
-    }
     let least =
         SOMEWHAT_ALIKE.max(SHARE_OF_BEST * candidates.iter().map(Candidate::score).fold(0.0, f32::max));
     let found = candidates.iter().filter(|card| card.words > 0.0 || card.likeness >= least);

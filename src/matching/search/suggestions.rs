@@ -14,8 +14,6 @@ use crate::community::{MemberId, blocks};
 use crate::store::Db;
 
 const SHORTLIST: usize = 100;
-/// Below this, two cards share no more than a stray word.
-const LEAST_FIT: f32 = 0.06;
 
 pub fn for_member(db: &Db, member: MemberId, limit: usize) -> Result<Vec<MemberId>> {
     let mut judge = Judge::new(db)?;
@@ -37,7 +35,7 @@ pub fn for_member(db: &Db, member: MemberId, limit: usize) -> Result<Vec<MemberI
     for other in others.into_iter().filter(|other| *other != member) {
         let theirs = judge.read(db, other)?;
         let fit = judge.fit(&mine, &theirs);
-        if fit >= LEAST_FIT
+        if fit >= judge.least_fit()
             && !blocks::has_blocked(db, member, other)?
             && !blocks::has_blocked(db, other, member)?
         {

@@ -4,14 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::meanings::{self, Meanings};
+use super::meanings::{self, Meanings, SURELY_ALIKE};
 use crate::community::terms::{self, Request, Side, Sides};
 use crate::community::{MemberId, cards};
 use crate::store::Db;
 
 const SHORTLIST: usize = 200;
-/// A card with none of a wish's words meets it only if it is this alike.
-const SURELY_ALIKE: f32 = 0.5;
 
 pub fn met_by(db: &Db, member: MemberId) -> Result<Vec<i64>> {
     let Some(card) = cards::get(db, member)? else { return Ok(Vec::new()) };
@@ -23,6 +21,9 @@ pub fn met_by(db: &Db, member: MemberId) -> Result<Vec<i64>> {
     let (mut met, mut stems) = (Vec::new(), HashMap::new());
     db.each("SELECT id, wish FROM wishes WHERE matched_id IS NULL AND member_id != ?", [member], |row| {
         let (id, wish) = (row.get(0)?, Request::of(row.get_ref(1)?.as_str()?));
+        // To a model, a Python developer is much like a Rust developer, so it is asked only where no word is
+        // shared. And to one that does not know a script, all text in that script is alike.
+        let may_be_alike = wish.side == Side::Offers && wish.words.iter().all(|word| word.text.is_ascii());
         let (mut topics, mut found) = (0, 0);
         for word in wish.words {
             let stem = stems.entry(word.text).or_insert_with_key(|word| terms::stem(word));
@@ -31,9 +32,7 @@ pub fn met_by(db: &Db, member: MemberId) -> Result<Vec<i64>> {
                 found += usize::from(has[wish.side as usize].contains(stem));
             }
         }
-        // To a model, a Python developer is much like a Rust developer. So it is asked only where no word is shared.
-        if topics > 0 && (found == topics || (found == 0 && wish.side == Side::Offers && alike.contains(&id)))
-        {
+        if topics > 0 && (found == topics || (found == 0 && may_be_alike && alike.contains(&id))) {
             met.push(id);
         }
         Ok(())
