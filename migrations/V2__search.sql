@@ -62,15 +62,33 @@ CREATE TABLE vectors (
     wish_id  INTEGER REFERENCES wishes ON DELETE CASCADE,
     due_at   INTEGER DEFAULT 0, -- NULL once there is nothing left to embed
     failures INTEGER NOT NULL DEFAULT 0,
-    sketch   BLOB, -- the vector's signs, as bits
     vector   BLOB, -- a byte for each dimension
     parts    BLOB  -- the same for each sentence and interest, end to end
 ) STRICT;
 CREATE INDEX vectors_by_card ON vectors (card_id, side) WHERE card_id IS NOT NULL;
 CREATE INDEX vectors_by_wish ON vectors (wish_id) WHERE wish_id IS NOT NULL;
 CREATE INDEX vectors_due ON vectors (due_at) WHERE due_at IS NOT NULL;
--- A search reads through this, and only then any vector.
-CREATE INDEX sketches ON vectors (side, card_id, wish_id, sketch) WHERE sketch IS NOT NULL;
+
+-- The signs of the vectors, as bits. A page has a slot for each of 256 cards or wishes, by id, and zeros for none.
+CREATE TABLE sketches (
+    kind  INTEGER NOT NULL, -- a side, or 2 for wishes
+    page  INTEGER NOT NULL,
+    slots BLOB NOT NULL,
+    PRIMARY KEY (kind, page)
+) STRICT;
+
+CREATE TRIGGER vector_removed AFTER DELETE ON vectors WHEN old.vector IS NOT NULL BEGIN
+    UPDATE sketches SET slots = CAST(
+        substr(slots, 1, length(slots) / 256 * (owner % 256))
+        || zeroblob(length(slots) / 256)
+        || substr(slots, 1 + length(slots) / 256 * (owner % 256 + 1)) AS BLOB)
+    FROM (SELECT coalesce(old.card_id, old.wish_id) AS owner)
+    WHERE kind = coalesce(old.side, 2) AND page = owner / 256;
+END;
+
+CREATE TRIGGER page_emptied AFTER UPDATE ON sketches WHEN new.slots = zeroblob(length(new.slots)) BEGIN
+    DELETE FROM sketches WHERE rowid = new.rowid;
+END;
 
 CREATE TRIGGER card_to_embed AFTER INSERT ON cards BEGIN
     INSERT INTO vectors (card_id, side) VALUES (new.member_id, 0), (new.member_id, 1);

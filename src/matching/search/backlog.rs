@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 
-use super::meanings;
 use super::vector::Vector;
+use super::{meanings, sketches};
 use crate::clock::{self, HOUR, Millis, SECOND};
 use crate::community::index::{self, EMBED};
 use crate::community::terms::{self, Side, Sides};
@@ -52,10 +52,8 @@ pub fn confirm(tx: &Tx<'_>, model: &str, dimensions: u32) -> Result<bool> {
 }
 
 fn drop_vectors(tx: &Tx<'_>) -> Result<()> {
-    tx.run(
-        "UPDATE vectors SET due_at = 0, sketch = NULL, vector = NULL, parts = NULL WHERE sketch IS NOT NULL",
-        [],
-    )?;
+    tx.run("DELETE FROM sketches", [])?;
+    tx.run("UPDATE vectors SET due_at = 0, vector = NULL, parts = NULL WHERE vector IS NOT NULL", [])?;
     Ok(())
 }
 
@@ -128,9 +126,10 @@ pub fn save(tx: &Tx<'_>, model: &str, batch: &[Item], mut vectors: &[Vector]) ->
         let own = vectors.split_off(..item.texts.len()).context("a text has no vector")?;
         let parts: Vec<u8> = own.iter().skip(1).flat_map(Vector::bytes).copied().collect();
         tx.run(
-            "UPDATE vectors SET due_at = NULL, failures = 0, sketch = ?, vector = ?, parts = ? WHERE id = ?",
-            (own.first().map(Vector::sketch), own.first().map(Vector::bytes), parts, item.id),
+            "UPDATE vectors SET due_at = NULL, failures = 0, vector = ?, parts = ? WHERE id = ?",
+            (own.first().map(Vector::bytes), parts, item.id),
         )?;
+        own.first().map_or(Ok(()), |whole| sketches::put(tx, item.id, whole))?;
     }
     Ok(())
 }

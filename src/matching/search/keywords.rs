@@ -67,7 +67,7 @@ impl Query {
         };
         let mut counts = vec![0.0; self.terms.len()];
         let mut follows_last = vec![false; self.terms.len()];
-        db.each(
+        db.all(
             "SELECT name, about, interests, seeks FROM card_words WHERE member_id = ?",
             [member],
             |row| {
@@ -112,7 +112,7 @@ pub fn shortlist(db: &Db, terms: &[Term], limit: usize) -> Result<Vec<MemberId>>
     for (term, terms_left) in terms.iter().zip((1..=terms.len() as u32).rev()) {
         // A word holds no quotation mark, so nothing typed is syntax.
         let any_form = format!("\"{}\"", term.forms.words.join("\" OR \""));
-        db.each(
+        db.all(
             "SELECT rowid FROM card_index WHERE card_index MATCH ? ORDER BY rowid DESC LIMIT ?",
             (any_form, entries_left / terms_left),
             |row| {

@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 
-use super::best::Best;
-use super::vector::{self, Center, Point, Vector};
+use super::vector::{Center, Point, Vector};
 use crate::community::MemberId;
 use crate::community::terms::Side;
 use crate::store::Db;
@@ -34,10 +33,10 @@ pub fn model(db: &Db) -> Result<Option<(String, Option<u32>)>> {
 impl Meanings {
     /// `None` unless there are vectors enough to compare.
     pub fn open(db: &Db) -> Result<Option<Self>> {
-        let Some((model, _)) = model(db)? else { return Ok(None) };
+        let Some((model, Some(_))) = model(db)? else { return Ok(None) };
         let (sample, vectors): (_, Vec<Vector>) = db
             .all(
-                "SELECT card_id, vector FROM vectors WHERE side = 0 AND sketch IS NOT NULL ORDER BY card_id LIMIT ?",
+                "SELECT card_id, vector FROM vectors WHERE card_id IS NOT NULL AND side = 0 AND vector IS NOT NULL ORDER BY card_id LIMIT ?",
                 [SAMPLE],
                 |row| Ok((row.get::<_, MemberId>(0)?, Vector::from_bytes(row.get(1)?))),
             )?
@@ -60,7 +59,7 @@ impl Meanings {
     pub fn of_card(&self, db: &Db, member: MemberId, side: Side) -> Result<Option<Meaning>> {
         let place = |bytes: &[u8]| self.center.place(Vector::from_bytes(bytes.into()));
         db.one(
-            "SELECT vector, parts FROM vectors INDEXED BY vectors_by_card WHERE card_id = ? AND side = ? AND sketch IS NOT NULL",
+            "SELECT vector, parts FROM vectors WHERE card_id = ? AND side = ? AND vector IS NOT NULL",
             (member, side as u8),
             |row| {
                 let parts = row.get_ref(1)?.as_blob()?.chunks_exact(self.center.dimensions());
@@ -92,34 +91,4 @@ impl Meanings {
         likenesses.sort_by(|a, b| b.total_cmp(a));
         Ok(likenesses.get((likenesses.len() / 10).max(4)).copied().unwrap_or(0.0))
     }
-}
-
-/// The cards whose `side` is likely to be nearest to `point`.
-pub fn cards_near(db: &Db, point: &Point, side: Side, limit: usize) -> Result<Vec<MemberId>> {
-    nearest(
-        db,
-        "SELECT card_id, sketch FROM vectors WHERE side = ? AND sketch IS NOT NULL",
-        Some(side),
-        point,
-        limit,
-    )
-}
-
-pub fn wishes_near(db: &Db, point: &Point, limit: usize) -> Result<Vec<i64>> {
-    nearest(
-        db,
-        "SELECT wish_id, sketch FROM vectors WHERE side IS ? AND sketch IS NOT NULL",
-        None,
-        point,
-        limit,
-    )
-}
-
-fn nearest(db: &Db, sql: &str, side: Option<Side>, point: &Point, limit: usize) -> Result<Vec<i64>> {
-    let (sketch, mut near) = (point.sketch(), Best::new(limit));
-    db.each(sql, [side.map(|side| side as u8)], |row| {
-        near.add(row.get(0)?, vector::agreement(&sketch, row.get_ref(1)?.as_blob()?));
-        Ok(())
-    })?;
-    Ok(near.in_order())
 }

@@ -11,6 +11,7 @@ mod matcher;
 mod meanings;
 mod pairing;
 mod ranking;
+mod sketches;
 mod suggestions;
 mod vector;
 mod vocabulary;

@@ -19,7 +19,7 @@ const NEAREST: usize = 32;
 const LIKELY: usize = 6;
 /// How many each member is held against: of those who share a topic, and of those who have a vector.
 const MOST_SHARERS: usize = 400;
-const MOST_SKETCHES: usize = 10_000;
+const MOST_SKETCHES: usize = 2000;
 
 struct Round {
     members: Vec<MemberId>,

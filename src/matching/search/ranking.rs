@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::best::best;
 use super::keywords::{self, Query};
-use super::meanings::{self, Meanings, SURELY_ALIKE};
+use super::meanings::{Meanings, SURELY_ALIKE};
+use super::sketches;
 use super::vector::Vector;
 use crate::community::terms::{Request, Side};
 use crate::community::{MemberId, blocks};
@@ -53,7 +54,7 @@ pub fn rank(
         && meanings.are_from(&model, vector.bytes().len())
     {
         let point = meanings.center.place(vector);
-        members.extend(meanings::cards_near(db, &point, request.side, MEANING_SHORTLIST)?);
+        members.extend(sketches::cards_near(db, &point, request.side, MEANING_SHORTLIST)?);
         asked = Some((meanings, point));
     }
     let mut candidates = Vec::new();

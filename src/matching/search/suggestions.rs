@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::best::best;
 use super::fit::{ASPECTS, Judge};
 use super::keywords::{self, Term};
-use super::meanings;
+use super::sketches;
 use super::vocabulary::Forms;
 use crate::community::terms::Side;
 use crate::community::{MemberId, blocks};
@@ -28,7 +28,7 @@ pub fn for_member(db: &Db, member: MemberId, limit: usize) -> Result<Vec<MemberI
     }
     for (side, their_side, _) in ASPECTS {
         if let Some(meaning) = &mine.side(side).meaning {
-            others.extend(meanings::cards_near(db, meaning, their_side, SHORTLIST)?);
+            others.extend(sketches::cards_near(db, meaning, their_side, SHORTLIST)?);
         }
     }
     let mut fitting = Vec::new();

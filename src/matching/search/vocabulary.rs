@@ -38,7 +38,7 @@ impl Forms {
         let swapped: String = [letters[1], letters[0]].iter().chain(&letters[2..]).collect();
         let typed_set = letter_set(typed);
         let mut near = Vec::new();
-        db.each(
+        db.all(
             "SELECT word FROM vocabulary WHERE word > ?1 AND word < ?1 || char(0x10ffff) AND abs(length(word) - ?2) <= ?3
              UNION ALL SELECT word FROM vocabulary WHERE word = ?4",
             (letters[0].to_string(), letters.len() as u32, slips, swapped),

@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::meanings::{self, Meanings, SURELY_ALIKE};
+use super::meanings::{Meanings, SURELY_ALIKE};
+use super::sketches;
 use crate::community::terms::{self, Request, Side, Sides};
 use crate::community::{MemberId, cards};
 use crate::store::Db;
@@ -19,7 +20,7 @@ pub fn met_by(db: &Db, member: MemberId) -> Result<Vec<i64>> {
     });
     let alike = alike(db, member)?;
     let (mut met, mut stems) = (Vec::new(), HashMap::new());
-    db.each("SELECT id, wish FROM wishes WHERE matched_id IS NULL AND member_id != ?", [member], |row| {
+    db.all("SELECT id, wish FROM wishes WHERE matched_id IS NULL AND member_id != ?", [member], |row| {
         let (id, wish) = (row.get(0)?, Request::of(row.get_ref(1)?.as_str()?));
         // To a model, a Python developer is much like a Rust developer, so it is asked only where no word is
         // shared. And to one that does not know a script, all text in that script is alike.
@@ -46,7 +47,7 @@ fn alike(db: &Db, member: MemberId) -> Result<HashSet<i64>> {
     if let Some(meanings) = Meanings::open(db)?
         && let Some(card) = meanings.of_card(db, member, Side::Offers)?
     {
-        for wish in meanings::wishes_near(db, &card.whole, SHORTLIST)? {
+        for wish in sketches::wishes_near(db, &card.whole, SHORTLIST)? {
             if meanings
                 .of_wish(db, wish)?
                 .is_some_and(|asked| meanings.likeness(&asked, &card) >= SURELY_ALIKE)

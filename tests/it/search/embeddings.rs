@@ -77,6 +77,7 @@ async fn another_model_embeds_again_and_none_deletes_the_vectors() {
     world.app.signal(Signal::HUP);
     world.until_part_is("embeddings", "off").await;
     until_count(&world, VECTORS, 0).await;
+    assert_eq!(world.app.count("SELECT count(*) FROM sketches"), 0);
     assert!(find(&world, "haircut").await.is_empty());
     assert_eq!(endpoint.times_asked("haircut"), 0);
 }

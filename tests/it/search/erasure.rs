@@ -24,12 +24,12 @@ fn vacuum(Community { store, finder, folder }: Community) -> Vec<u8> {
 async fn nothing_of_a_deleted_card_wish_or_member_stays_in_the_file() {
     let endpoint = Endpoint::start().await;
     let community = Community::new(Some((&endpoint, SMALL))).await;
-    let [hidden, gone, stays] =
-        community.join(["Xylophones. Need a zeppelin", "Quokkas, 攀岩", "Potter"]).await;
+    let [hidden, stays, gone] =
+        community.join(["Xylophones. Need a zeppelin", "Potter", "Quokkas, 攀岩"]).await;
     community.wish(gone, "a juggler").await;
     community.wish(stays, "a ventriloquist").await;
-    let traces =
-        "SELECT sketch, substr(vector, 1, 48) FROM vectors WHERE vector IS NOT NULL AND card_id IS NOT ?";
+    let traces = "SELECT substr(slots, 1 + 48 * coalesce(card_id, wish_id), 48), substr(vector, 1, 48)
+                  FROM vectors JOIN sketches ON kind = coalesce(side, 2) WHERE vector IS NOT NULL AND card_id IS NOT ?";
     let traces: Vec<(Vec<u8>, Vec<u8>)> =
         community.write(move |tx| tx.all(traces, [stays], |row| row.try_into())).await;
     assert_eq!(traces.len(), 5);
@@ -40,6 +40,11 @@ async fn nothing_of_a_deleted_card_wish_or_member_stays_in_the_file() {
             tx.run("DELETE FROM wishes", [])
         })
         .await;
+
+    let kept = "SELECT slots FROM sketches";
+    let pages: Vec<Vec<u8>> = community.write(move |tx| tx.all(kept, [], |row| row.get(0))).await;
+    let filled = pages.concat().chunks(48).map(|slot| slot != [0; 48]).collect::<Vec<_>>();
+    assert_eq!(filled, Vec::from_iter((0..256).map(|slot| slot == stays)));
 
     let file = vacuum(community);
     let words = ["ylophon", "eppelin", "uokka", "攀", "岩", "uggl", "entriloq"].map(Vec::from);

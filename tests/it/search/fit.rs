@@ -64,6 +64,7 @@ async fn a_wish_is_met_only_by_someone_who_clearly_is_that() {
         let client = community.wish(wisher, "someone who needs a logo").await;
         let accountant = community.wish(wisher, "an accountant").await;
         community.wish(wisher, "someone new").await;
+        community.wish(wisher, "a career coach").await;
         let cases: [(&str, &[i64]); 14] = [
             ("I design gardens", &[designer]),
             ("Programmer, mostly in Rust", &[rust]),
@@ -78,7 +79,7 @@ async fn a_wish_is_met_only_by_someone_who_clearly_is_that() {
             ("I remove rust from old cars", &[]),
             ("Developer who wants to learn Rust", &[]),
             ("I draw a logo a day", &[]),
-            ("Someone new", &[]),
+            ("Someone new, a football coach", &[]),
         ];
         for (card, expected) in cases {
             let [member] = community.join([card]).await;
