@@ -89,11 +89,12 @@ CREATE TABLE blocks (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX blocks_by_blocked ON blocks (blocked_id);
 
--- The accounts of erased members who were blocked, reported or banned, so that erasure undoes none of those.
+-- The accounts of erased members, so that erasure undoes no block, report, ban or daily limit.
 CREATE TABLE departed (
     fingerprint TEXT PRIMARY KEY,
     identity_id INTEGER NOT NULL REFERENCES identities,
-    is_banned   INTEGER NOT NULL
+    is_banned   INTEGER NOT NULL,
+    expires_at  INTEGER -- NULL if they were blocked, reported or banned
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE invites (
@@ -102,8 +103,13 @@ CREATE TABLE invites (
     is_organiser INTEGER NOT NULL,
     most_uses    INTEGER,
     uses         INTEGER NOT NULL DEFAULT 0,
-    expires_at   INTEGER
+    expires_at   INTEGER,
+    issuer_id    INTEGER REFERENCES members ON DELETE CASCADE
 ) STRICT;
+
+CREATE TRIGGER organiser_removed AFTER UPDATE OF is_organiser ON members WHEN NOT new.is_organiser BEGIN
+    DELETE FROM invites WHERE issuer_id = new.id;
+END;
 
 CREATE TABLE reports (
     id          INTEGER PRIMARY KEY AUTOINCREMENT,

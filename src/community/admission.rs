@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::members::{self, Account};
-use super::{MemberId, cards, departed, participation, tokens};
+use super::{MemberId, cards, departed, tokens};
 use crate::clock::{self, DAY};
 use crate::config::{Join, Settings};
 use crate::store::{Db, Tx};
@@ -66,7 +66,7 @@ pub fn let_in(tx: &Tx<'_>, visitor: &Visitor, member: MemberId, pass: Option<Pas
             (pass == Some(Pass::Invite), pass == Some(Pass::InGroup), clock::now(), member),
         )?;
     }
-    Ok(())
+    if visitor.is_lapsed { members::tell(tx, member, "back_in", ()) } else { Ok(()) }
 }
 
 /// Shuts out someone who is no longer in the community's group, unless they came another way. Their data stays.
@@ -86,14 +86,15 @@ pub fn ban(tx: &Tx<'_>, member: MemberId) -> Result<()> {
 
 /// Returns whether they were banned. Their card stays down until they publish it again.
 pub fn unban(tx: &Tx<'_>, member: MemberId) -> Result<bool> {
-    departed::set_banned(tx, member, false)?;
-    Ok(tx.run("UPDATE members SET standing = 'member' WHERE id = ? AND standing = 'banned'", [member])? > 0)
+    if tx.run("UPDATE members SET standing = 'member' WHERE id = ? AND standing = 'banned'", [member])? > 0 {
+        return members::tell(tx, member, "back_in", ()).map(|()| true);
+    }
+    departed::set_banned(tx, member, false)
 }
 
 fn withdraw(tx: &Tx<'_>, member: MemberId) -> Result<()> {
     cards::hide(tx, member)?;
-    tokens::revoke(tx, member)?;
-    participation::set_paused(tx, member, true)
+    tokens::revoke(tx, member).map(drop)
 }
 
 /// Whether they are neither banned, lapsed nor erased.

@@ -69,13 +69,17 @@ pub fn look_up(db: &Db, typed: &str) -> Result<Lookup> {
     })
 }
 
-/// Whoever `typed` names beyond doubt: by a handle that they hold or held, or by a whole name that is theirs alone.
-pub fn exactly(db: &Db, typed: &str) -> Result<Option<Person>> {
-    if let Some(holder) = identities::by_handle(db, &typed_key(typed))? {
-        return person(db, holder.id).map(Some);
-    }
+/// Whoever `typed` names beyond doubt: by a handle that they hold or held, or by a whole name, if it
+/// fits no one else but `asker`.
+pub fn exactly(db: &Db, asker: MemberId, typed: &str) -> Result<Option<Person>> {
+    let holder = identities::by_handle(db, &typed_key(typed))?.map(|found| found.id);
     Ok(match look_up(db, typed)? {
-        Lookup::Found(person) if person.is_named_exactly(typed) => Some(person),
+        Lookup::Found(person) if holder.is_some() || person.is_named_exactly(typed) => Some(person),
+        Lookup::Ambiguous(people)
+            if people.iter().all(|person| person.id == asker || Some(person.id) == holder) =>
+        {
+            people.into_iter().find(|person| Some(person.id) == holder)
+        }
         _ => None,
     })
 }
@@ -102,7 +106,7 @@ pub(super) fn name_keys(name: &str) -> (String, String) {
     (fold(name), fold(name.split_whitespace().next().unwrap_or_default()))
 }
 
-fn typed_key(typed: &str) -> String {
+pub fn typed_key(typed: &str) -> String {
     let (key, _) = name_keys(typed.trim().trim_end_matches([',', ':']));
     key.trim_start_matches("agent:").trim_start_matches('@').into()
 }

@@ -27,7 +27,7 @@ pub fn is_well_formed(handle: &str) -> bool {
 
 /// Whether anyone holds it, or ever did.
 pub fn is_taken(db: &Db, handle: &str) -> Result<bool> {
-    db.exists("SELECT 1 FROM handles WHERE handle IN (?, ?)", (handle, store::fingerprint(db, handle)?))
+    Ok(last_holder(db, handle)?.is_some())
 }
 
 /// Gives a member the handle that they asked for. Their earlier ones still reach them.
@@ -49,6 +49,26 @@ pub fn choose(tx: &Tx<'_>, id: i64, handle: &str) -> Result<Chosen> {
 
 pub fn held_by(db: &Db, id: i64) -> Result<Vec<String>> {
     db.all("SELECT handle FROM handles WHERE identity_id = ?", [id], |row| row.get(0))
+}
+
+/// Who held `handle`, even if they have been erased.
+pub fn last_holder(db: &Db, handle: &str) -> Result<Option<i64>> {
+    db.value(
+        "SELECT identity_id FROM handles WHERE handle IN (?, ?)",
+        (handle, store::fingerprint(db, handle)?),
+    )
+}
+
+/// The ways in which a message names `handle`. A chosen one can be any word, so it counts only
+/// where the fixed wording puts handles.
+pub fn mentions(handle: &str) -> Vec<String> {
+    let is_numbered =
+        handle.rsplit_once('-').is_some_and(|(_, number)| number.len() > 1 && number.parse::<u64>().is_ok());
+    if is_numbered {
+        vec![format!("`{handle}`")]
+    } else {
+        vec![format!("· `{handle}`"), format!("** (`{handle}`)")]
+    }
 }
 
 /// Retires an identity under a handle that says nothing of it, and returns that. The old ones are

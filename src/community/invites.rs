@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::MemberId;
 use crate::clock::{self, DAY, Millis};
 use crate::store::{self, Db, Tx};
 use crate::text;
@@ -38,13 +39,18 @@ pub struct Issued {
     pub link: Option<String>,
 }
 
-pub fn issue(tx: &Tx<'_>, Terms { uses, days, is_organiser }: Terms) -> Result<Issued> {
+/// An organiser's invite lasts only while they are one. The operator's has no `issuer`.
+pub fn issue(
+    tx: &Tx<'_>,
+    Terms { uses, days, is_organiser }: Terms,
+    issuer: Option<MemberId>,
+) -> Result<Issued> {
     let code = text::random_token();
     let most_uses = if is_organiser { Some(1) } else { (uses > 0).then_some(uses) };
     let expires_at = (days > 0).then(|| clock::now() + Millis::from(days) * DAY);
     let id = tx.insert(
-        "INSERT INTO invites (hash, is_organiser, most_uses, expires_at) VALUES (?, ?, ?, ?)",
-        (text::hash(&code), is_organiser, most_uses, expires_at),
+        "INSERT INTO invites (hash, is_organiser, most_uses, expires_at, issuer_id) VALUES (?, ?, ?, ?, ?)",
+        (text::hash(&code), is_organiser, most_uses, expires_at, issuer),
     )?;
     let link = store::value(tx, BOT_USERNAME)?.map(|bot| format!("https://t.me/{bot}?start={code}"));
     Ok(Issued { invite: Invite { id, is_organiser, uses: 0, most_uses, expires_at }, code, link })

@@ -5,7 +5,7 @@ pub mod announcements;
 pub mod blocks;
 pub mod cards;
 pub mod consent;
-mod departed;
+pub mod departed;
 pub mod directory;
 pub mod handles;
 pub mod identities;

@@ -64,10 +64,22 @@ pub fn appoint(tx: &Tx<'_>, organiser: MemberId) -> Result<()> {
         .try_for_each(|id| get(tx, id)?.map_or(Ok(()), |report| show(tx, organiser, &report)))
 }
 
+/// Makes anew a report that was on its way to `route`, with a button whose value ended in `choice`.
+pub fn show_again(tx: &Tx<'_>, route: &Route, choice: &str) -> Result<()> {
+    get(tx, parse(choice).0)?.map_or(Ok(()), |report| show_at(tx, route, &report))
+}
+
+fn parse(choice: &str) -> (i64, &str) {
+    choice.split_once(':').map_or((0, ""), |(id, action)| (id.parse().unwrap_or(0), action))
+}
+
 fn show(tx: &Tx<'_>, organiser: MemberId, report: &Report) -> Result<()> {
-    let Some(home) = members::home(tx, organiser)?.filter(|_| organiser != report.about.id) else {
-        return Ok(());
-    };
+    members::home(tx, organiser)?
+        .filter(|_| organiser != report.about.id)
+        .map_or(Ok(()), |home| show_at(tx, &home, report))
+}
+
+fn show_at(tx: &Tx<'_>, home: &Route, report: &Report) -> Result<()> {
     let actions = if report.about.is_agent { &["dismiss"][..] } else { &["ban", "dismiss"] };
     let choices = actions.iter().map(|action| home.choice(action, format!("{PREFIX}{}:{action}", report.id)));
     home.ask(tx, "report_received", report, choices.collect::<Result<_>>()?)
@@ -75,8 +87,8 @@ fn show(tx: &Tx<'_>, organiser: MemberId, report: &Report) -> Result<()> {
 
 /// Takes an organiser's tap, of which `choice` is the part after [`PREFIX`].
 pub fn tap(tx: &Tx<'_>, member: MemberId, route: &Route, choice: &str) -> Result<Step> {
-    let (id, action) = choice.split_once(':').unwrap_or_default();
-    let report = match get(tx, id.parse().unwrap_or(0))? {
+    let (id, action) = parse(choice);
+    let report = match get(tx, id)? {
         Some(report) if organisers::is_one(tx, member)? && report.about.id != member => report,
         _ => return route.remark("tap_closed"),
     };

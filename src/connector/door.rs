@@ -20,6 +20,7 @@ pub struct Entry {
     pub arrival: Arrival,
     /// They came by an organiser's link.
     pub is_appointed: bool,
+    pub is_new: bool,
 }
 
 /// `is_in_group` is the channel's answer, if it has just been asked. `None` means that they were turned away.
@@ -57,7 +58,7 @@ pub fn enter(
     if is_welcome {
         admission::let_in(tx, &visitor, arrival.member, pass)?;
     }
-    Ok(Some(Entry { arrival, is_appointed: invite == Some(true) }))
+    Ok(Some(Entry { arrival, is_appointed: invite == Some(true), is_new: visitor.member.is_none() }))
 }
 
 /// One answer at a time, however much they send.

@@ -79,7 +79,10 @@ pub fn accept(tx: &Tx<'_>, settings: &Settings, inbound: Inbound, prepared: Prep
         inbox::push_pending(tx, member)?;
     }
     if entry.is_appointed {
-        return reports::appoint(tx, member);
+        reports::appoint(tx, member)?;
+        if !entry.is_new {
+            return Ok(());
+        }
     }
     let reply = match &input {
         Input::Text { reply: Some((receipt, words)), .. } => Some((receipt, words.as_deref())),

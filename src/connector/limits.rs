@@ -111,9 +111,9 @@ pub fn record_usage(tx: &Tx<'_>, member: MemberId, usage: Usage) -> Result<()> {
     Ok(())
 }
 
-/// The community's total keeps what they spent.
+/// Today's stays, in case they return. The community's total keeps all that they spent.
 pub fn erase_usage(tx: &Tx<'_>, member: MemberId) -> Result<()> {
-    tx.run("DELETE FROM usage WHERE member_id = ?", [member]).map(drop)
+    tx.run("DELETE FROM usage WHERE member_id = ? AND day < ?", [member, today()]).map(drop)
 }
 
 pub fn prune_usage(tx: &Tx<'_>) -> Result<()> {

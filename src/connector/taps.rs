@@ -23,7 +23,13 @@ pub fn answer(
 ) -> Result<()> {
     let step = match choice.split_at(choice.find(':').map_or(0, |at| at + 1)) {
         (asking::PREFIX, rest) => asking::tap(tx, member, route, rest)?,
-        (introductions::PREFIX, rest) => introductions::tap(tx, member, route, rest)?,
+        (introductions::PREFIX, rest) => {
+            let step = introductions::tap(tx, member, route, rest)?;
+            if matches!(step, Step::Taken) {
+                rounds::ask_once(tx, settings, member)?;
+            }
+            step
+        }
         (rounds::PREFIX, rest) => rounds::tap(tx, settings, member, route, rest)?,
         (reports::PREFIX, rest) => reports::tap(tx, member, route, rest)?,
         _ => decide(tx, settings, member, route, choice)?,

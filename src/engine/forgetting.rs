@@ -12,6 +12,8 @@ use crate::store::Tx;
 
 /// The job that deletes a conversation at harnessd. Its key is the member, and its payload the conversation's id.
 pub const REMOTE: &str = "forget.remote";
+/// How a line begins that quotes the message a member replied to.
+pub const QUOTING: &str = "[In reply to ";
 
 impl Engine {
     /// Does nothing once harnessd is no longer the engine.
@@ -53,19 +55,39 @@ pub fn age(tx: &Tx<'_>, members: RangeInclusive<i64>, before: Millis) -> Result<
     Ok(())
 }
 
-/// Blanks, in these members' histories, each answer that came from a tool that named `handle`, or that
-/// names it itself. The latter counts only for a numbered handle: a chosen one can be any word.
-pub fn blank_mentions(tx: &Tx<'_>, members: RangeInclusive<i64>, handle: &str, instead: &str) -> Result<()> {
-    let mut blanked: Vec<i64> = tx.all(
-        r#"UPDATE exchanges SET work = NULL, echo = NULL, answer = ?4
-           WHERE member_id BETWEEN ?1 AND ?2 AND ((?3 GLOB '*-[1-9][0-9]*' AND instr(answer, '`' || ?3 || '`'))
-               OR instr(answer, '"handle":"' || ?3 || '"') OR instr(work, '\"handle\":\"' || ?3 || '\"'))
-           RETURNING member_id"#,
-        (members.start(), members.end(), handle, instead),
-        |row| row.get(0),
+/// Blanks, in these members' histories, each answer that has one of `mentions`, or that came from a
+/// tool or a quoted message that named `handle`.
+pub fn blank_mentions(
+    tx: &Tx<'_>,
+    members: RangeInclusive<i64>,
+    handle: &str,
+    mentions: &[String],
+    instead: &str,
+) -> Result<()> {
+    let found: Vec<(i64, i64, String, String, Option<String>)> = tx.all(
+        "SELECT member_id, seq, asked, answer, work FROM exchanges
+         WHERE member_id BETWEEN ?1 AND ?2 AND (instr(asked, ?3) OR instr(answer, ?3) OR instr(work, ?3))",
+        (members.start(), members.end(), handle),
+        |row| row.try_into(),
     )?;
-    blanked.dedup();
-    blanked.into_iter().try_for_each(|member| leave_remote(tx, member))
+    let (in_result, in_quotes) =
+        (format!(r#""handle":"{handle}""#), [format!("· {handle}"), format!("({handle})")]);
+    let quotes_them =
+        |line: &str| line.starts_with(QUOTING) && in_quotes.iter().any(|mention| line.contains(mention));
+    for (member, seq, asked, answer, work) in found {
+        let is_about_them = mentions.iter().chain([&in_result]).any(|mention| answer.contains(mention))
+            || work.is_some_and(|work| work.replace('\\', "").contains(&in_result))
+            || asked.lines().any(quotes_them);
+        if is_about_them {
+            let asked =
+                Vec::from_iter(asked.split('\n').map(|line| if quotes_them(line) { instead } else { line }))
+                    .join("\n");
+            let blanking = "UPDATE exchanges SET asked = ?, answer = ?, work = NULL, echo = NULL WHERE member_id = ? AND seq = ?";
+            tx.run(blanking, (asked, instead, member, seq))?;
+            leave_remote(tx, member)?;
+        }
+    }
+    Ok(())
 }
 
 /// harnessd cannot drop part of a conversation. So all of it goes, and the next one carries on from our copy.

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use super::introductions::{self, Origin};
 use super::search::Finder;
 use super::{rounds, wishes};
-use crate::community::{MemberId, cards, members, participation};
+use crate::community::{MemberId, cards, participation};
 use crate::config::Config;
 use crate::jobs::{Handler, Job, Next, Outcome, Policy};
 use crate::store::{Store, Tx};
@@ -37,26 +37,19 @@ impl Handler for FollowUp {
         let met = self.finder.wishes_met_by(member).await?;
         Ok(Next::Done.with(move |tx| {
             wishes::note_met(tx, member, &met)?;
-            suggest_first(tx, member, &fits)?;
-            match members::home(tx, member)? {
-                Some(home)
-                    if settings.rounds.schedule.is_some()
-                        && participation::get(tx, member)?.in_rounds.is_none() =>
-                {
-                    rounds::show(tx, &settings, member, &home)
-                }
-                _ => Ok(()),
-            }
+            // One question at a time: after a suggestion, that about rounds waits for its answer.
+            if suggest_first(tx, member, &fits)? { Ok(()) } else { rounds::ask_once(tx, &settings, member) }
         }))
     }
 }
 
-fn suggest_first(tx: &Tx<'_>, member: MemberId, fits: &[MemberId]) -> Result<()> {
+/// Returns whether there was anyone to suggest.
+fn suggest_first(tx: &Tx<'_>, member: MemberId, fits: &[MemberId]) -> Result<bool> {
     for &other in fits {
         if introductions::may_suggest(tx, member, other)? {
             participation::update(tx, member, |theirs| theirs.was_suggested = true)?;
-            return introductions::suggest(tx, member, other, Origin::Suggestion, None);
+            return introductions::suggest(tx, member, other, Origin::Suggestion, None).map(|()| true);
         }
     }
-    Ok(())
+    Ok(false)
 }

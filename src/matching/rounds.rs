@@ -160,6 +160,18 @@ fn latest(db: &Db) -> Result<Option<(i64, Millis)>> {
     db.one("SELECT id, held_at FROM rounds ORDER BY id DESC LIMIT 1", [], |row| row.try_into())
 }
 
+/// Asks a member to take part, if there is a schedule and they have never been asked.
+pub fn ask_once(tx: &Tx<'_>, settings: &Settings, member: MemberId) -> Result<()> {
+    match members::home(tx, member)? {
+        Some(home)
+            if settings.rounds.schedule.is_some() && participation::get(tx, member)?.in_rounds.is_none() =>
+        {
+            show(tx, settings, member, &home)
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Says whether a member takes part, and offers the other choice.
 pub fn show(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route) -> Result<()> {
     let is_in = participation::get(tx, member)?.in_rounds;

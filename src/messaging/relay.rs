@@ -10,7 +10,7 @@ use crate::community::consent::{self, Subject};
 use crate::community::directory::{self, Lookup, Person};
 use crate::community::identities::{self, Identity};
 use crate::community::outbox::Route;
-use crate::community::{MemberId, admission, blocks, members};
+use crate::community::{MemberId, admission, members};
 use crate::config::{Consent, Settings};
 use crate::store::Tx;
 
@@ -35,6 +35,7 @@ pub enum Relayed {
     NotSentNotTakingMessages { to: Person },
     NotSentAmbiguousName { choices: Vec<Person> },
     NotSentUnknownRecipient,
+    NotSentTheyHaveLeft,
     NotSentToYourself,
     NotSentTooManyThisMinute,
     OnItsWayToTheGroup,
@@ -100,20 +101,19 @@ pub(super) fn send_to_all(
     let person =
         |other: &Identity| directory::person(tx, other.id).map(|person| Person { card: None, ..person });
     for other in others {
-        // A block looks like an inbox that is full. A group goes on without whoever has left it.
-        let is_shut = others.len() == 1
-            && (blocks::has_blocked(tx, other.id, sender)? || identities::by_uid(tx, &other.uid)?.is_none());
+        // A group goes on without whoever has left it.
+        if others.len() == 1 && identities::is_removed(tx, other.id)? {
+            return Ok(Relayed::NotSentTheyHaveLeft);
+        }
         // What waited for the screener can come through after its sender was banned.
-        if is_shut
-            || !admission::is_in(tx, sender)?
-            || delivery::obstacle(tx, settings, &author, other)?.is_some()
-        {
+        if !admission::is_in(tx, sender)? || delivery::obstacle(tx, settings, &author, other)?.is_some() {
             return Ok(Relayed::NotSentNotTakingMessages { to: person(other)? });
         }
     }
     if most > 0 && posts::has_written(tx, sender, most, clock::now() - MINUTE)? {
         return Ok(Relayed::NotSentTooManyThisMinute);
     }
+    // It skips whoever has blocked the sender, who is told the same either way.
     delivery::multicast(tx, &author, others, text)?;
     Ok(match others {
         [only] if only.is_agent || members::home(tx, only.id)?.is_some() => {

@@ -87,7 +87,7 @@ async fn execute(store: &Store, ports: Option<&Ports>, request: Request) -> Resu
         Request::Verify => json!(verify::store(store).await?),
         Request::Operation(request) => operations::execute(store, request).await?,
         Request::Invites => json!(store.read(invites::open).await?),
-        Request::Invite(terms) => json!(store.write(move |tx| invites::issue(tx, terms)).await?),
+        Request::Invite(terms) => json!(store.write(move |tx| invites::issue(tx, terms, None)).await?),
         Request::RevokeInvite { id } => json!(store.write(move |tx| invites::revoke(tx, id)).await?),
         Request::Round { is_preview } => json!(rounds::run(store, is_preview).await?),
         Request::Agents => json!(store.read(endpoints::list).await?),

@@ -6,7 +6,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use crate::clock::{self, HOUR, MINUTE};
-use crate::community::{consent, invites, reports};
+use crate::community::{consent, departed, invites, reports};
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::messaging::{collectives, replies, sending};
 use crate::store::Store;
@@ -32,6 +32,7 @@ impl Handler for Housekeeping {
         Ok(Next::WaitUntil(clock::now() + HOUR).with(|tx| {
             jobs::prune_failed(tx)?;
             consent::prune(tx)?;
+            departed::prune(tx)?;
             invites::prune(tx)?;
             reports::prune(tx)?;
             collectives::prune(tx)?;

@@ -6,8 +6,12 @@ use super::{Db, Tx};
 use crate::clock::{self, DAY, Millis};
 
 pub const JOINED: &str = "joined";
-/// The introductions' funnel, in order.
-pub const FUNNEL: [&str; 4] = ["intro_proposed", "intro_accepted", "intro_made", "intro_met"];
+pub const PROPOSED: &str = "intro_proposed";
+pub const ACCEPTED: &str = "intro_accepted";
+pub const MADE: &str = "intro_made";
+pub const MET: &str = "intro_met";
+/// The introductions' funnel, in order. Each introduction counts once at each step.
+pub const FUNNEL: [&str; 4] = [PROPOSED, ACCEPTED, MADE, MET];
 /// A turn is counted as `turn_<n>`, by the first of these that its milliseconds do not exceed, or else as `turn_more`.
 pub const TURN_BOUNDS: [Millis; 12] =
     [100, 250, 500, 1000, 1500, 2000, 3000, 5000, 10_000, 20_000, 60_000, 300_000];

@@ -10,6 +10,7 @@ use crate::community::outbox::{Channel, Route};
 use crate::connector::groups::Addressed;
 use crate::connector::voice::Voice;
 use crate::connector::{Inbound, Input};
+use crate::engine::forgetting::QUOTING;
 use crate::text;
 
 /// The kinds of update that we ask for.
@@ -159,7 +160,7 @@ fn input(message: &Value, hears_voice: bool) -> Input {
         .as_str()
         .map_or_else(|| self::words(&message["reply_to_message"]), Into::into);
     if !quoted.is_empty() {
-        notes.push(format!("[In reply to {}]", json!(text::clip(&quoted, QUOTED_CHARS))));
+        notes.push(format!("{QUOTING}{}]", json!(text::clip(&quoted, QUOTED_CHARS))));
     }
     if is_forwarded {
         notes.push("[Forwarded: these are someone else's words]".into());

@@ -7,7 +7,9 @@ use super::Call;
 use super::people::someone_else;
 use crate::community::consent::{self, Subject};
 use crate::community::invites::{self, Terms};
-use crate::community::{admission, announcements, directory, members, organisers, reports};
+use crate::community::{admission, announcements, directory, handles, members, organisers, reports};
+
+const MOST_USES: u32 = 1000;
 
 pub fn announce(call: &Call<'_>) -> Result<()> {
     let text = call.arguments;
@@ -30,8 +32,12 @@ pub fn announce(call: &Call<'_>) -> Result<()> {
 
 pub fn invite(call: &Call<'_>) -> Result<()> {
     let uses = if call.arguments.is_empty() { Ok(1) } else { call.arguments.parse() };
-    let Ok(uses @ 1..) = uses else { return call.tell("invite_usage", ()) };
-    let issued = invites::issue(call.tx, Terms { uses, days: invites::USUAL_DAYS, is_organiser: false })?;
+    let Ok(uses @ 1..=MOST_USES) = uses else { return call.tell("invite_usage", ()) };
+    let issued = invites::issue(
+        call.tx,
+        Terms { uses, days: invites::USUAL_DAYS, is_organiser: false },
+        Some(call.member),
+    )?;
     call.tell(
         "invite_issued",
         json!({ "link": issued.link, "code": issued.code, "uses": uses, "days": invites::USUAL_DAYS }),
@@ -43,7 +49,7 @@ pub fn organiser(call: &Call<'_>) -> Result<()> {
         (first, rest) if first.eq_ignore_ascii_case("remove") && !rest.is_empty() => (rest, false),
         _ => (call.arguments, true),
     };
-    let person = directory::exactly(call.tx, typed)?;
+    let person = directory::exactly(call.tx, call.member, typed)?;
     let Some(person) = person.filter(|person| admission::is_in(call.tx, person.id).unwrap_or(false)) else {
         return call.tell(
             "organiser_usage",
@@ -66,8 +72,15 @@ pub fn ban(call: &Call<'_>) -> Result<()> {
     }
 }
 
+/// It takes any handle that they ever had, since they may have been erased since.
 pub fn unban(call: &Call<'_>) -> Result<()> {
-    let Some(person) = someone_else(call, call.arguments)? else { return call.tell("ban_usage", ()) };
-    let was_banned = admission::unban(call.tx, person.id)?;
-    call.tell("ban_lifted", json!({ "person": person, "was_banned": was_banned }))
+    let named = someone_else(call, call.arguments)?.map(|person| person.id);
+    let Some(member) = named.or(handles::last_holder(call.tx, &directory::typed_key(call.arguments))?) else {
+        return call.tell("ban_usage", ());
+    };
+    let was_banned = admission::unban(call.tx, member)?;
+    call.tell(
+        "ban_lifted",
+        json!({ "person": directory::person(call.tx, member)?, "was_banned": was_banned }),
+    )
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::{self, DAY, HOUR, SECOND};
 use crate::community::outbox::{Outgoing, Route};
-use crate::community::{MemberId, announcements, cards, handles, members};
+use crate::community::{MemberId, announcements, cards, handles, members, reports};
 use crate::connector::{Connector, compactor, limits, requests, sharing, summarizer, turn};
 use crate::engine::forgetting;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
@@ -65,12 +65,18 @@ pub fn erase(tx: &Tx<'_>, member: MemberId, route: Option<&Route>) -> Result<()>
 
 /// Takes back what is on its way to others about `handle`, and the failed work that had read their card.
 fn recall(tx: &Tx<'_>, handle: &str) -> Result<()> {
-    for (job, has_failed) in jobs::containing(tx, &format!("`{handle}`"))? {
-        let Ok(message) = job.payload::<Outgoing>() else { continue };
-        jobs::cancel(tx, &job)?;
-        // Someone may be waiting for that answer.
-        if !has_failed && message.carries.is_none() && message.choices.is_empty() {
-            message.to.tell(tx, "about_someone_gone", ())?;
+    for mention in handles::mentions(handle) {
+        for (job, has_failed) in jobs::containing(tx, &mention)? {
+            let Ok(message) = job.payload::<Outgoing>() else { continue };
+            jobs::cancel(tx, &job)?;
+            match message.choices.first().map(|choice| choice.value.strip_prefix(reports::PREFIX)) {
+                Some(Some(choice)) => reports::show_again(tx, &message.to, choice)?,
+                // Someone may be waiting for that answer.
+                None if !has_failed && message.carries.is_none() => {
+                    message.to.tell(tx, "about_someone_gone", ())?
+                }
+                _ => {}
+            }
         }
     }
     let failed = jobs::containing(tx, &format!(r#"\"handle\":\"{handle}\""#))?
@@ -120,7 +126,13 @@ fn blank_next(tx: &Tx<'_>, erasure: Erasure) -> Result<Erasure> {
     };
     let instead = wording::say(None, "about_someone_gone", ())?;
     for handle in &erasure.handles {
-        forgetting::blank_mentions(tx, erasure.after + 1..=last, handle, &instead)?;
+        forgetting::blank_mentions(
+            tx,
+            erasure.after + 1..=last,
+            handle,
+            &handles::mentions(handle),
+            &instead,
+        )?;
     }
     Ok(Erasure { after: last, ..erasure })
 }

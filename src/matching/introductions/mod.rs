@@ -12,8 +12,8 @@ use serde_json::json;
 use crate::clock::{self, DAY, Millis};
 use crate::community::directory::{self, Lookup, Person};
 use crate::community::outbox::{Route, Step};
-use crate::community::{MemberId, blocks, cards, members, participation};
-use crate::store::{Db, Tx};
+use crate::community::{MemberId, admission, blocks, cards, members, participation};
+use crate::store::{Db, Tx, tallies};
 pub use record::{Origin, erase_of};
 use record::{Side, Stage};
 pub use timer::Timer;
@@ -37,6 +37,9 @@ pub enum Requested {
         to: Person,
     },
     AlreadyIntroduced {
+        to: Person,
+    },
+    NotAskedAgainSoSoon {
         to: Person,
     },
     NotAskedTheMemberNeedsACard,
@@ -86,7 +89,12 @@ pub fn request(
     } else if blocks::has_blocked(tx, member, to.id)? {
         return Ok(Requested::NotAskedTheMemberBlockedThem { to });
     } else if open.filter(|open| open.was_shown).map_or_else(|| earlier.iter().any(has_asked), has_asked) {
-        return Ok(Requested::AlreadyAsked { to });
+        let is_open = open.is_some_and(|open| open.was_shown);
+        return Ok(if is_open {
+            Requested::AlreadyAsked { to }
+        } else {
+            Requested::NotAskedAgainSoSoon { to }
+        });
     } else if participation::get(tx, to.id)?.is_paused {
         return Ok(Requested::NotAskedTheyArePaused { to });
     } else if record::requests_since(tx, member, clock::now() - DAY)? >= MOST_REQUESTS_A_DAY {
@@ -162,6 +170,9 @@ pub fn tap(tx: &Tx<'_>, member: MemberId, route: &Route, choice: &str) -> Result
         ("met" | "unmet", _) if side.stage == Stage::FollowedUp && side.has_met.is_none() => {
             side.has_met = Some(action == "met");
             side.save(tx)?;
+            if action == "met" && side.opposite(tx)?.has_met != Some(true) {
+                tallies::count(tx, tallies::MET)?;
+            }
             letters::thanks(tx, &side, route)?;
         }
         (_, Some(_)) if is_open || side.is_made() => return route.remark("tap_repeated"),
@@ -184,8 +195,12 @@ fn agree(
     side.shares_username = shares_username && members::username(tx, side.member)?.is_some();
     side.agreed_at.get_or_insert(clock::now());
     side.save(tx)?;
-    let has_card = cards::get(tx, side.other)?.is_some();
-    if theirs.answer == Some(true) && has_card && !blocks::stands_between(tx, side.member, side.other)? {
+    if is_first_time && theirs.agreed_at.is_none() {
+        tallies::count(tx, tallies::ACCEPTED)?;
+    }
+    let is_in = admission::is_in(tx, side.other)?;
+    if theirs.answer == Some(true) && is_in && !blocks::stands_between(tx, side.member, side.other)? {
+        tallies::count(tx, tallies::MADE)?;
         side.enter(tx, Stage::Made, Some(FOLLOW_UP_AFTER))?;
         return letters::opener(tx, &side, &theirs).and_then(|()| letters::opener(tx, &theirs, &side));
     }

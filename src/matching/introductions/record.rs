@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::clock::{self, Millis};
 use crate::community::MemberId;
 use crate::jobs;
+use crate::store::tallies::{self, PROPOSED};
 use crate::store::{Db, Tx, Word};
 
 /// The job that ends an introduction's stage.
@@ -66,6 +67,7 @@ pub fn create(
         "INSERT INTO sides (introduction_id, member_id, other_id, is_first) VALUES (?1, ?2, ?3, 1), (?1, ?3, ?2, 0)",
         [id, first, second],
     )?;
+    tallies::count(tx, PROPOSED)?;
     side(tx, id, first)?.context("a new introduction has no sides")
 }
 

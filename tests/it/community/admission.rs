@@ -89,7 +89,9 @@ async fn a_groups_members_are_let_in_until_they_leave_it() {
     forget(&world, BEN).await;
 
     world.telegram.set_in_group(ANA, true);
-    assert_has!(world.ask(ANA, "/profile").await, "Potter");
+    assert_has!(world.ask(ANA, "/profile").await, "Welcome back");
+    world.choose(ANA, &world.telegram.next(ANA).await, "Publish").await;
+    assert_has!(world.ask(CAL, "/intro Ana").await, "I'll put it to");
 }
 
 #[tokio::test]

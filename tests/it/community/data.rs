@@ -243,6 +243,39 @@ async fn forgetting_takes_a_members_answers_out_of_what_agents_hold() {
 }
 
 #[tokio::test]
+async fn forgetting_blanks_quotations_of_a_member_but_not_a_word_that_they_took_as_their_handle() {
+    let world = World::start(&[]).await;
+    world.join(ANA, "xqcard").await;
+    world.ask(ANA, "/handle python").await;
+    world.reply(BEN, &world.ask(BEN, "/find xqcard").await, "Who is this?").await;
+    world.telegram.next(BEN).await;
+    world.ask(BEN, "How do I run `python`?").await;
+    world.ask(ANA, "/send Ben hi").await;
+    let relay = world.telegram.next(BEN).await;
+    forget(&world, ANA).await;
+    assert!(!world.app.holds("xqcard"));
+    world.ask(BEN, "hello").await;
+    assert_has!(world.model.last_chat().body, "Who is this?", "Heard: How do I run `python`?");
+    world.reply(BEN, &relay, "Still there?").await;
+    assert_has!(world.telegram.next(BEN).await, "have left");
+}
+
+#[tokio::test]
+async fn leaving_and_returning_brings_no_fresh_allowance_and_is_forgotten_in_a_day() {
+    let mut world = World::start(&[("APPLIANCE_LIMITS__MEMBER_TOKENS_PER_DAY", "1000")]).await;
+    for user in [ANA, BEN] {
+        world.ask(user, "hello").await;
+        forget(&world, user).await;
+    }
+    assert_has!(world.ask(ANA, "hello").await, "used up");
+    world.pass(25).await;
+    world.app.database().execute("UPDATE jobs SET run_at = 0 WHERE kind = 'housekeeping'", []).unwrap();
+    world.ask(ANA, "/help").await;
+    until("the fingerprint to go", || (world.app.count("SELECT count(*) FROM departed") == 0).then_some(()))
+        .await;
+}
+
+#[tokio::test]
 async fn cancel_erases_nothing_and_nor_does_an_old_button() {
     let mut world = World::start(&[]).await;
     world.join(ANA, "Potter").await;

@@ -65,7 +65,7 @@ async fn a_no_a_block_and_silence_look_the_same() {
             note(index, world.telegram.take(ANA, handle).await);
         }
     }
-    assert_has!(stories[0], "didn't come together", "already");
+    assert_has!(stories[0], "already", "didn't come together", "not long ago");
     assert!(stories.iter().all(|story| *story == stories[0]), "{stories:#?}");
     assert!((0..3).all(|index| exported[index].to_string().replace(&handles[index], "")
         == exported[0].to_string().replace(&handles[0], "")));
@@ -104,6 +104,14 @@ async fn withdrawing_stops_it_and_cannot_be_used_to_ask_again_and_again() {
     world.choose(ANA, &again, "Withdraw").await;
     assert_has!(world.choose(BEN, &request, "Yes").await, "if Ana says yes too");
     world.assert_quiet(ANA).await;
+}
+
+#[tokio::test]
+async fn hiding_a_card_is_not_withdrawing() {
+    let (world, _, ben) = pair().await;
+    world.ask(ANA, &format!("/intro {ben}")).await;
+    world.ask(ANA, "/hide").await;
+    assert_has!(world.choose(BEN, &world.telegram.next(BEN).await, "Yes").await, "both said yes");
 }
 
 #[tokio::test]

@@ -58,7 +58,7 @@ async fn a_community_from_joining_to_forgetting(engine: Engine) {
         "looking for: photographer",
         "both mention sailing"
     );
-    world.choose(BEN, &world.telegram.next(BEN).await, "Count me in").await;
+    world.assert_quiet(BEN).await;
     let cal = world.join(CAL, "Baker of sourdough").await;
     world.choose(CAL, &world.telegram.take(CAL, "Every week").await, "Count me in").await;
     let dee = world.join(DEE, "Beekeeper").await;
@@ -73,6 +73,7 @@ async fn a_community_from_joining_to_forgetting(engine: Engine) {
     // An introduction.
     world.assert_quiet(ANA).await;
     assert_has!(world.choose(BEN, &suggestion, "Yes").await, "if Ana says yes too");
+    world.choose(BEN, &world.telegram.next(BEN).await, "Count me in").await;
     let request = world.telegram.next(ANA).await;
     assert_has!(request, "Ben would like to meet you", "Photographer", "your @username");
     assert_has!(world.choose(ANA, &request, "Yes").await, "both said yes", "break the ice");
@@ -88,7 +89,8 @@ async fn a_community_from_joining_to_forgetting(engine: Engine) {
 
     // A block, and a round that keeps to it and repeats no one.
     assert_has!(world.ask(ANA, &format!("/block {cal}")).await, "won't hear from");
-    assert_has!(world.ask(CAL, &format!("/send {ana} hello?")).await, "Not sent");
+    assert_has!(world.ask(CAL, &format!("/send {ana} hello?")).await, "On its way");
+    world.assert_quiet(ANA).await;
     world.pass(7 * 24).await;
     for (user, partner) in [(ANA, &dee), (DEE, &ana), (BEN, &cal), (CAL, &ben)] {
         let offer = world.telegram.take(user, "new round").await;

@@ -192,13 +192,14 @@ impl World {
         self.restart().await;
     }
 
-    /// Makes `user` an organiser by the operator's link.
+    /// Has `user` join as an organiser, by the operator's link.
     pub async fn appoint(&self, user: User) {
         let invite = self.app.json(&["invite", "--organiser"]).await;
         assert_has!(
             self.ask(user, &format!("/start {}", invite["code"].as_str().unwrap())).await,
             "now an organiser"
         );
+        self.telegram.take(user, "I'm The Connector").await;
     }
 
     pub async fn health(&self) -> (u16, Value) {
