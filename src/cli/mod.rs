@@ -4,8 +4,11 @@ mod agent;
 mod config;
 mod flags;
 mod import;
+mod invite;
 mod jobs;
 mod logging;
+mod operations;
+mod round;
 mod safety;
 mod svc;
 mod verify;
@@ -33,6 +36,10 @@ struct Cli {
 enum Command {
     /// Run the bot
     Serve,
+    /// Make a link that lets someone join, or become an organiser
+    Invite(invite::Arguments),
+    /// Show whom a round would pair, or hold one now
+    Round(round::Arguments),
     /// Run sidecar services, whose tools the Connector can use
     Svc(svc::Arguments),
     /// Give software agents endpoints of their own
@@ -49,6 +56,8 @@ enum Command {
     Jobs(jobs::Arguments),
     /// List what the screener has blocked
     Safety(safety::Arguments),
+    #[command(flatten)]
+    Operations(operations::Command),
     /// Bring another system's data over
     #[command(subcommand)]
     Import(import::Source),
@@ -67,16 +76,23 @@ pub fn main() -> ExitCode {
 fn run(matches: &ArgMatches) -> Result<ExitCode> {
     let cli = Cli::from_arg_matches(matches)?;
     let flags = cli.settings.into_flags(matches);
-    let loaded = Loaded::read(&flags)?;
-    logging::start(&loaded.settings.log);
-    if matches!(cli.command, Command::Serve | Command::Config { .. }) {
+    let loaded = Loaded::read(&flags);
+    loaded.iter().for_each(|loaded| logging::start(&loaded.settings.log));
+    let (command, loaded) = match cli.command {
+        Command::Operations(command) => return block_on(operations::run(loaded, command)),
+        command => (command, loaded?),
+    };
+    if matches!(command, Command::Serve | Command::Config { .. }) {
         loaded.notices().iter().for_each(|notice| tracing::warn!("{notice}"));
     }
-    match cli.command {
+    match command {
+        Command::Operations(_) => unreachable!("it has been run above"),
         Command::Serve => block_on(server::serve(Config::new(loaded.settings, flags))),
         Command::Svc(arguments) => return block_on(svc::run(loaded.settings, arguments)),
         Command::Config { json } => print(&config::show(&loaded, json)?),
         Command::Agent(arguments) => print(&block_on(agent::run(&loaded.settings, arguments))?),
+        Command::Invite(arguments) => print(&block_on(invite::run(&loaded.settings, arguments))?),
+        Command::Round(arguments) => print(&block_on(round::run(&loaded.settings, arguments))?),
         Command::Verify(arguments) => print(&block_on(verify::run(&loaded.settings, arguments))?),
         Command::Safety(arguments) => print(&block_on(safety::run(&loaded.settings, arguments))?),
         Command::Import(source) => print(&block_on(import::run(&loaded, source))?),

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
 
-use super::values::{Listen, Secret, WebUrl};
+use super::times::{Weekly, Zone};
+use super::values::{Dollars, Listen, Secret, WebUrl};
+use crate::wording::Wording;
 
 /// Variables read besides each key's own `APPLIANCE_…` name.
 pub const ALIASES: &[(&str, &str)] = &[
@@ -58,6 +60,7 @@ section!(Settings {
     public_url: Option<WebUrl>,
     shutdown_seconds: u16 = 8,
     catalog_dir: PathBuf = "catalog".into(),
+    wording_dir: Option<PathBuf>,
     stack: Option<String>,
     svc: Svc,
     agents: Agents,
@@ -72,7 +75,10 @@ section!(Settings {
     persona: Persona,
     summarizer: Summarizer,
     community: Community,
+    rounds: Rounds,
     limits: Limits,
+    backup: Backup,
+    metrics: Metrics,
 });
 
 section!(Log { level: LogLevel = LogLevel::Info, format: LogFormat = LogFormat::Text });
@@ -138,13 +144,33 @@ section!(Persona {
 
 section!(Summarizer { quiet_seconds: u32 = 30 });
 
-section!(Community { consent: Consent = Consent::Ask });
+section!(Community {
+    name: Option<String>,
+    purpose: Option<String>,
+    questions: Option<String>,
+    language: String = "en".into(),
+    time_zone: Zone,
+    consent: Consent = Consent::Ask,
+    join: Join = Join::Open,
+    group: Option<i64>,
+    suggestions: bool = true,
+    retention_days: u16,
+});
+
+section!(Rounds { schedule: Option<Weekly>, every_weeks: NonZeroU16 = positive!(1) });
 
 section!(Limits {
     member_messages_per_minute: u32 = 20,
     member_tokens_per_day: u64 = 300_000,
     tokens_per_day: u64 = 5_000_000,
+    dollars_per_day: Dollars,
+    input_price: Dollars,
+    output_price: Dollars,
 });
+
+section!(Backup { daily: bool = true, keep_days: NonZeroU16 = positive!(7), copy_command: Option<String> });
+
+section!(Metrics { token: Option<Secret> });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -177,6 +203,15 @@ pub enum Consent {
     Auto,
 }
 
+/// Who may become a member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Join {
+    Open,
+    Invite,
+    Group,
+}
+
 /// What happens to text while the screener gives no verdict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -198,6 +233,22 @@ impl RuntimeKind {
             Self::Podman => "podman",
             Self::Docker => "docker",
         }
+    }
+}
+
+impl Limits {
+    /// What so many tokens cost. The prices are for a million.
+    pub fn cost(&self, prompt_tokens: i64, completion_tokens: i64) -> f64 {
+        (prompt_tokens as f64 * self.input_price.get() + completion_tokens as f64 * self.output_price.get())
+            / 1e6
+    }
+}
+
+impl Community {
+    /// The onboarding questions, which stand one to a line or between bars.
+    pub fn questions(&self) -> Vec<&str> {
+        let all = self.questions.as_deref().unwrap_or_default().split(['\n', '|']);
+        all.map(str::trim).filter(|question| !question.is_empty()).collect()
     }
 }
 
@@ -238,9 +289,17 @@ impl Mcp {
 }
 
 impl Settings {
+    /// Reads the operator's wording.
+    pub fn wording(&self) -> anyhow::Result<Wording> {
+        Wording::load(self.wording_dir.as_deref(), &self.community.language)
+    }
+
     /// Fills in the defaults that depend on other settings.
     pub(super) fn derive_defaults(&mut self) {
-        for folder in [&mut self.data_dir, &mut self.catalog_dir, &mut self.svc.state_dir] {
+        for folder in [&mut self.data_dir, &mut self.catalog_dir, &mut self.svc.state_dir]
+            .into_iter()
+            .chain(&mut self.wording_dir)
+        {
             *folder = from_home(folder);
         }
         let reachable = self.telegram.webhook_secret.is_some() || self.public_url.is_some();
@@ -319,6 +378,21 @@ impl Settings {
                 "give a network's name; `host` would open services on every interface, and `none` cut them off",
             ),
             (
+                self.community.join == Join::Group && self.community.group.is_none(),
+                "community.join",
+                "set community.group too; add the bot to the group and send /id there to learn it",
+            ),
+            (
+                self.community.group.is_some_and(|id| id >= 0),
+                "community.group",
+                "a group's id is negative; add the bot to the group and send /id there to learn it",
+            ),
+            (
+                self.limits.dollars_per_day.get() > 0.0 && self.limits.cost(1, 1) == 0.0,
+                "limits.dollars_per_day",
+                "it needs the model's prices, in limits.input_price and limits.output_price",
+            ),
+            (
                 self.embeddings.is_half_set(),
                 "embeddings.model",
                 "search by meaning needs embeddings.model, and embeddings.url unless model.url serves it",
@@ -344,7 +418,6 @@ impl Settings {
         self.listen = running.listen;
         self.public_url.clone_from(&running.public_url);
         self.log.clone_from(&running.log);
-        self.telegram.clone_from(&running.telegram);
         self.catalog_dir.clone_from(&running.catalog_dir);
         self.stack.clone_from(&running.stack);
         self.svc.clone_from(&running.svc);
