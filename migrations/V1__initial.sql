@@ -32,6 +32,7 @@ CREATE TABLE jobs (
 CREATE INDEX jobs_by_line ON jobs (kind, key, state);
 CREATE INDEX jobs_due ON jobs (kind, run_at) WHERE state = 'ready';
 CREATE INDEX jobs_failed ON jobs (run_at) WHERE state = 'failed';
+CREATE INDEX jobs_in_trouble ON jobs (id) WHERE failures > 0;
 
 -- community
 
@@ -81,6 +82,29 @@ CREATE TABLE accounts (
     PRIMARY KEY (channel, address)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX accounts_by_member ON accounts (member_id);
+CREATE INDEX accounts_unreachable ON accounts (member_id) WHERE NOT reachable;
+
+-- What lets a browser in, as its SHA-256. One without a member is the operator's.
+CREATE TABLE keys (
+    hash       BLOB PRIMARY KEY,
+    purpose    TEXT NOT NULL, -- 'session', or once only, 'sign_in' or 'link'
+    member_id  INTEGER REFERENCES members ON DELETE CASCADE,
+    expires_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX keys_by_member ON keys (member_id, purpose, expires_at);
+
+-- Private to its member: what the web chat shows them.
+CREATE TABLE chat_lines (
+    id         INTEGER PRIMARY KEY AUTOINCREMENT,
+    member_id  INTEGER NOT NULL REFERENCES members ON DELETE CASCADE,
+    created_at INTEGER NOT NULL,
+    fades_at   INTEGER, -- for one that holds a secret
+    carries    INTEGER, -- its inbox entry
+    line       TEXT NOT NULL
+) STRICT;
+CREATE INDEX chat_lines_by_member ON chat_lines (member_id);
+CREATE INDEX chat_lines_fading ON chat_lines (fades_at) WHERE fades_at IS NOT NULL;
+CREATE UNIQUE INDEX chat_lines_carrying ON chat_lines (carries) WHERE carries IS NOT NULL;
 
 CREATE TABLE blocks (
     member_id  INTEGER NOT NULL REFERENCES members ON DELETE CASCADE,
@@ -121,6 +145,7 @@ CREATE TABLE reports (
 ) STRICT;
 CREATE INDEX reports_by_member ON reports (member_id);
 CREATE INDEX reports_by_reported ON reports (reported_id);
+CREATE INDEX reports_open ON reports (id) WHERE outcome IS NULL;
 
 -- Private to its member.
 CREATE TABLE memories (
@@ -336,7 +361,9 @@ CREATE TABLE participation (
 
 CREATE TABLE rounds (
     id      INTEGER PRIMARY KEY AUTOINCREMENT,
-    held_at INTEGER NOT NULL
+    held_at INTEGER NOT NULL,
+    pairs   INTEGER NOT NULL,
+    made    INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
 CREATE TABLE introductions (
@@ -347,7 +374,11 @@ CREATE TABLE introductions (
     created_at INTEGER NOT NULL,
     due_at     INTEGER NOT NULL -- when its stage ends
 ) STRICT;
-CREATE INDEX introductions_by_round ON introductions (round_id);
+CREATE INDEX introductions_made ON introductions (id) WHERE stage IN ('made', 'followed_up');
+
+CREATE TRIGGER introduction_made AFTER UPDATE OF stage ON introductions WHEN new.stage = 'made' BEGIN
+    UPDATE rounds SET made = made + 1 WHERE id = new.round_id;
+END;
 
 -- One member's half of an introduction. The other never sees it.
 CREATE TABLE sides (

@@ -1,9 +1,9 @@
 //! What each outside part did the last time it was used. `/health` reports it.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
+use tokio::sync::watch;
 
 /// `/health` is public, so it carries states only. Reasons go to the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -17,23 +17,28 @@ pub enum State {
 }
 
 #[derive(Clone, Default)]
-pub struct Health(Arc<Mutex<BTreeMap<String, State>>>);
+pub struct Health(watch::Sender<BTreeMap<String, State>>);
 
 impl Health {
     /// Records a part's state and says whether it changed, so that an outage is logged once.
     pub fn set(&self, part: &str, state: State) -> bool {
-        let before = self.lock().insert(part.into(), state);
-        if before == Some(State::Down) && state == State::Ok {
-            tracing::info!("{part} works again");
-        }
-        before != Some(state)
+        self.0.send_if_modified(|parts| {
+            let before = parts.get(part).copied();
+            if before == Some(State::Down) && state == State::Ok {
+                tracing::info!("{part} works again");
+            }
+            if before != Some(state) {
+                parts.insert(part.into(), state);
+            }
+            before != Some(state)
+        })
     }
 
     pub fn parts(&self) -> BTreeMap<String, State> {
-        self.lock().clone()
+        self.0.borrow().clone()
     }
 
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, State>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn changes(&self) -> watch::Receiver<BTreeMap<String, State>> {
+        self.0.subscribe()
     }
 }

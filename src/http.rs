@@ -1,5 +1,6 @@
 //! HTTP: listening, the outgoing client, and reading its answers within bounds and without leaking URLs.
 
+use std::net::SocketAddr;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -82,5 +83,7 @@ pub fn retry_after(response: &Response) -> Option<Duration> {
 pub async fn serve(listener: TcpListener, routes: Router, stop: CancellationToken) {
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
     // It handles failed connections itself, and never returns an error.
-    let _ = axum::serve(listener, routes).with_graceful_shutdown(stop.cancelled_owned()).await;
+    let _ = axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>())
+        .with_graceful_shutdown(stop.cancelled_owned())
+        .await;
 }

@@ -24,4 +24,5 @@ pub mod services;
 pub mod store;
 pub mod telegram;
 pub mod text;
+pub mod web;
 pub mod wording;

@@ -33,11 +33,8 @@ static CURRENT: RwLock<Option<Arc<Wording>>> = RwLock::new(None);
 
 /// A fixed message, as Markdown, for a reader of `language`. Every value is escaped, so a member's text stays text.
 pub fn say(language: Option<&str>, name: &str, values: impl Serialize) -> Result<String> {
-    let Some(wording) = CURRENT.read().unwrap_or_else(PoisonError::into_inner).clone() else {
-        return EMBEDDED.say(language, name, values);
-    };
     // A slip in the operator's wording must not undo the change that it reports.
-    wording.say(language, name, &values).or_else(|error| {
+    current().say(language, name, &values).or_else(|error| {
         tracing::warn!("using the built-in wording: {error:#}");
         EMBEDDED.say(language, name, values)
     })
@@ -45,8 +42,16 @@ pub fn say(language: Option<&str>, name: &str, values: impl Serialize) -> Result
 
 /// The languages that have any entries.
 pub fn languages() -> Vec<String> {
-    let current = CURRENT.read().unwrap_or_else(PoisonError::into_inner);
-    current.as_ref().unwrap_or_else(|| &EMBEDDED).languages.clone()
+    current().languages.clone()
+}
+
+/// The language in which a reader of `language` is written to.
+pub fn spoken(language: Option<&str>) -> String {
+    current().spoken(language).into()
+}
+
+fn current() -> Arc<Wording> {
+    CURRENT.read().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or_else(|| EMBEDDED.clone())
 }
 
 impl Wording {
@@ -101,11 +106,15 @@ impl Wording {
     }
 
     fn say(&self, language: Option<&str>, name: &str, values: impl Serialize) -> Result<String> {
+        assets::render(&self.templates, &format!("{}/{name}", self.spoken(language)), values)
+    }
+
+    fn spoken(&self, language: Option<&str>) -> &str {
         let wanted = tag(language.unwrap_or_default());
-        let known = [&wanted, primary(&wanted)]
+        [&wanted, primary(&wanted)]
             .into_iter()
-            .find(|tried| self.languages.iter().any(|known| known == tried));
-        assets::render(&self.templates, &format!("{}/{name}", known.unwrap_or(&self.fallback)), values)
+            .find_map(|tried| self.languages.iter().find(|known| *known == tried))
+            .unwrap_or(&self.fallback)
     }
 }
 

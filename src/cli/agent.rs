@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::config::{Mcp, Settings};
-use crate::messaging::endpoints::{Listed, Tokens};
+use crate::config::Settings;
+use crate::messaging::endpoints::{self, Listed, Tokens};
 use crate::messaging::history::ExportPage;
 use crate::server::control::{self, Request};
 use crate::text;
@@ -164,9 +164,7 @@ fn list(settings: &Settings, agents: Vec<Listed>) -> (Value, Option<String>) {
 }
 
 fn url(settings: &Settings, name: &str) -> String {
-    let mut local = Mcp::local_url(settings.listen.0).url().clone();
-    local.set_path(&format!("agents/{name}/mcp"));
-    settings.public_url.as_ref().map_or(local, |public| public.join(&["agents", name, "mcp"])).into()
+    endpoints::url(&settings.base_url(settings.listen.0), name)
 }
 
 fn local_url(port: u16) -> String {

@@ -75,7 +75,7 @@ impl SettingFlags {
             .flatten()
             .cloned()
             .map(|(key, value)| Entry { source: format!("--set {key}"), key, value });
-        Flags { file: self.config, entries: set.chain(named).collect() }
+        Flags { variables_for: &[], file: self.config, entries: set.chain(named).collect() }
     }
 }
 

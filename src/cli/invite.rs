@@ -52,6 +52,8 @@ pub async fn run(
                 .link
                 .clone()
                 .unwrap_or_else(|| format!("Send the bot this message: /start {}", issued.code));
+            let way =
+                issued.web_link.iter().fold(way, |way, link| format!("{way}\nWithout Telegram: {link}"));
             let what = if organiser {
                 "makes one person an organiser".into()
             } else {

@@ -7,6 +7,7 @@ mod import;
 mod invite;
 mod jobs;
 mod logging;
+mod login;
 mod operations;
 mod round;
 mod safety;
@@ -24,7 +25,7 @@ use crate::server;
 
 /// A community's own AI host.
 #[derive(Parser)]
-#[command(version, after_help = "To start: TELEGRAM_BOT_TOKEN=… OPENAI_API_KEY=… appliance serve")]
+#[command(version, after_help = "To start: appliance serve, and open the link that it prints")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -34,8 +35,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run the bot
-    Serve,
+    /// Run the bot and its console
+    Serve {
+        /// Run a throwaway community of made-up members instead. It needs no keys
+        #[arg(long)]
+        demo: bool,
+    },
+    /// Print a link that signs you in to the console, once
+    Login(login::Arguments),
     /// Make a link that lets someone join, or become an organiser
     Invite(invite::Arguments),
     /// Show whom a round would pair, or hold one now
@@ -75,19 +82,23 @@ pub fn main() -> ExitCode {
 
 fn run(matches: &ArgMatches) -> Result<ExitCode> {
     let cli = Cli::from_arg_matches(matches)?;
-    let flags = cli.settings.into_flags(matches);
+    let mut flags = cli.settings.into_flags(matches);
+    let demo = matches!(cli.command, Command::Serve { demo: true })
+        .then(|| server::Demo::prepare(&mut flags))
+        .transpose()?;
     let loaded = Loaded::read(&flags);
     loaded.iter().for_each(|loaded| logging::start(&loaded.settings.log));
     let (command, loaded) = match cli.command {
         Command::Operations(command) => return block_on(operations::run(loaded, command)),
         command => (command, loaded?),
     };
-    if matches!(command, Command::Serve | Command::Config { .. }) {
+    if matches!(command, Command::Serve { .. } | Command::Config { .. }) {
         loaded.notices().iter().for_each(|notice| tracing::warn!("{notice}"));
     }
     match command {
         Command::Operations(_) => unreachable!("it has been run above"),
-        Command::Serve => block_on(server::serve(Config::new(loaded.settings, flags))),
+        Command::Serve { .. } => block_on(server::serve(Config::new(loaded.settings, flags), demo)),
+        Command::Login(arguments) => print(&block_on(login::run(&loaded.settings, arguments))?),
         Command::Svc(arguments) => return block_on(svc::run(loaded.settings, arguments)),
         Command::Config { json } => print(&config::show(&loaded, json)?),
         Command::Agent(arguments) => print(&block_on(agent::run(&loaded.settings, arguments))?),

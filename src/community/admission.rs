@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::members::{self, Account};
+use super::outbox::Channel;
 use super::{MemberId, cards, departed, tokens};
 use crate::clock::{self, DAY};
 use crate::config::{Join, Settings};
@@ -46,6 +47,7 @@ pub fn visitor(db: &Db, settings: &Settings, account: &Account) -> Result<Visito
         member: known.as_ref().map(|(member, ..)| *member),
         standing,
         needs_group_check: join == Join::Group
+            && account.channel == Channel::Telegram
             && (standing == Standing::Stranger || (standing == Standing::Welcome && !is_vouched_for)),
         is_lapsed: known.is_some_and(|(_, standing, ..)| standing == "lapsed"),
     })

@@ -28,7 +28,7 @@ pub(super) fn resume(tx: &Tx<'_>, account: &Account, member: MemberId) -> Result
         tx.value("DELETE FROM departed WHERE fingerprint = ? RETURNING identity_id", [key])?
     {
         tx.run("UPDATE OR IGNORE blocks SET blocked_id = ? WHERE blocked_id = ?", [member, former])?;
-        tx.run("UPDATE usage SET member_id = ? WHERE member_id = ?", [member, former])?;
+        tx.run("UPDATE OR REPLACE usage SET member_id = ? WHERE member_id = ?", [member, former])?;
         tx.run("UPDATE reports SET reported_id = ? WHERE reported_id = ?", [member, former])?;
     }
     Ok(())

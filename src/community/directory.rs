@@ -70,18 +70,27 @@ pub fn look_up(db: &Db, typed: &str) -> Result<Lookup> {
 }
 
 /// Whoever `typed` names beyond doubt: by a handle that they hold or held, or by a whole name, if it
-/// fits no one else but `asker`.
-pub fn exactly(db: &Db, asker: MemberId, typed: &str) -> Result<Option<Person>> {
-    let holder = identities::by_handle(db, &typed_key(typed))?.map(|found| found.id);
+/// fits no one else. An agent's name is the operator's choice, so typed as it is, it means the agent.
+pub fn exactly(db: &Db, typed: &str) -> Result<Option<Person>> {
+    let is_handle = identities::by_handle(db, &typed_key(typed))?.is_some();
     Ok(match look_up(db, typed)? {
-        Lookup::Found(person) if holder.is_some() || person.is_named_exactly(typed) => Some(person),
-        Lookup::Ambiguous(people)
-            if people.iter().all(|person| person.id == asker || Some(person.id) == holder) =>
-        {
-            people.into_iter().find(|person| Some(person.id) == holder)
+        Lookup::Found(person) if is_handle || person.is_named_exactly(typed) => Some(person),
+        Lookup::Ambiguous(people) => {
+            people.into_iter().find(|person| person.is_agent && person.handle == typed)
         }
         _ => None,
     })
+}
+
+/// Members whose handle or name starts with what was typed, whether or not they have a card.
+pub fn starting_with(db: &Db, typed: &str, limit: u32) -> Result<Vec<MemberId>> {
+    let key = typed_key(typed);
+    db.all(
+        "SELECT * FROM (SELECT id FROM handles JOIN members ON id = identity_id WHERE handle BETWEEN ?1 AND ?2 LIMIT ?3)
+         UNION SELECT * FROM (SELECT id FROM members WHERE name_key BETWEEN ?1 AND ?2 LIMIT ?3) LIMIT ?3",
+        (&key, format!("{key}{}", char::MAX), if key.is_empty() { 0 } else { limit }),
+        |row| row.get(0),
+    )
 }
 
 pub fn person(db: &Db, id: MemberId) -> Result<Person> {

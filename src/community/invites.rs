@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::MemberId;
+use super::{MemberId, keys};
 use crate::clock::{self, DAY, Millis};
 use crate::store::{self, Db, Tx};
 use crate::text;
@@ -37,6 +37,8 @@ pub struct Issued {
     pub code: String,
     /// `None` until the server has reached Telegram once.
     pub link: Option<String>,
+    /// The same for the web chat. `None` until the server has run once.
+    pub web_link: Option<String>,
 }
 
 /// An organiser's invite lasts only while they are one. The operator's has no `issuer`.
@@ -52,8 +54,18 @@ pub fn issue(
         "INSERT INTO invites (hash, is_organiser, most_uses, expires_at, issuer_id) VALUES (?, ?, ?, ?, ?)",
         (text::hash(&code), is_organiser, most_uses, expires_at, issuer),
     )?;
-    let link = store::value(tx, BOT_USERNAME)?.map(|bot| format!("https://t.me/{bot}?start={code}"));
-    Ok(Issued { invite: Invite { id, is_organiser, uses: 0, most_uses, expires_at }, code, link })
+    let link = bot_link(tx, &code)?;
+    let web_link = keys::base_url(tx)?.map(|base| format!("{base}/chat/join/{code}"));
+    Ok(Issued { web_link, invite: Invite { id, is_organiser, uses: 0, most_uses, expires_at }, code, link })
+}
+
+/// The link that opens the bot with `/start` and `payload`.
+pub fn bot_link(db: &Db, payload: &str) -> Result<Option<String>> {
+    Ok(store::value(db, BOT_USERNAME)?.map(|bot| format!("https://t.me/{bot}?start={payload}")))
+}
+
+pub fn is_open(db: &Db, code: &str) -> Result<bool> {
+    db.exists("SELECT 1 FROM invites WHERE hash = ? AND coalesce(uses < most_uses, 1) AND coalesce(expires_at > ?, 1)", (text::hash(code), clock::now()))
 }
 
 /// Uses up one place, and says whether the invite is an organiser's. `None` if it is of no use: spent,

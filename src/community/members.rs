@@ -82,10 +82,11 @@ pub fn arrive(tx: &Tx<'_>, account: &Account, names_are_screened: bool) -> Resul
 }
 
 pub fn of_account(db: &Db, account: &Account) -> Result<Option<MemberId>> {
-    db.value(
-        "SELECT member_id FROM accounts WHERE channel = ? AND address = ?",
-        (account.channel, &account.address),
-    )
+    at_address(db, account.channel, &account.address)
+}
+
+pub fn at_address(db: &Db, channel: Channel, address: &str) -> Result<Option<MemberId>> {
+    db.value("SELECT member_id FROM accounts WHERE channel = ? AND address = ?", (channel, address))
 }
 
 /// The member behind an account that another system knew, and whether they are new here.
@@ -162,12 +163,47 @@ pub fn get(db: &Db, id: MemberId) -> Result<Member> {
 
 /// Where to send what a member did not just ask for. `None` while they cannot be reached, or are shut out.
 pub fn home(db: &Db, member: MemberId) -> Result<Option<Route>> {
+    // Telegram comes first, since it can notify them.
+    let mut routes = db
+        .all(
+            "SELECT channel, address, language FROM accounts JOIN members ON id = member_id
+             WHERE id = ? AND reachable AND standing = 'member' ORDER BY channel = 'web'",
+            [member],
+            |row| {
+                Ok(Route {
+                    channel: row.get(0)?,
+                    address: row.get(1)?,
+                    topic: None,
+                    language: row.get(2)?,
+                    mirror: None,
+                })
+            },
+        )?
+        .into_iter();
+    Ok(routes.next().map(|first| Route { mirror: routes.next().map(|web| web.address), ..first }))
+}
+
+/// A member's account on `channel`.
+pub fn account(db: &Db, member: MemberId, channel: Channel) -> Result<Option<Account>> {
     db.one(
-        "SELECT channel, address, language FROM accounts JOIN members ON id = member_id
-         WHERE id = ? AND reachable AND standing = 'member'",
-        [member],
-        |row| Ok(Route { channel: row.get(0)?, address: row.get(1)?, topic: None, language: row.get(2)? }),
+        "SELECT address, name, username FROM accounts WHERE member_id = ? AND channel = ?",
+        (member, channel),
+        |row| {
+            Ok(Account {
+                channel,
+                address: row.get(0)?,
+                name: row.get(1)?,
+                username: row.get(2)?,
+                language: None,
+            })
+        },
     )
+}
+
+/// Gives a member an account on another channel.
+pub fn link(tx: &Tx<'_>, account: &Account, member: MemberId) -> Result<()> {
+    departed::resume(tx, account, member)?;
+    attach(tx, account, member)
 }
 
 /// Tells a member something at home, if they can be reached.

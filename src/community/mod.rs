@@ -1,6 +1,7 @@
 //! Members and what belongs to each: a handle, a public card, private memory, and an outbox.
 
 pub mod admission;
+pub mod alerts;
 pub mod announcements;
 pub mod blocks;
 pub mod cards;
@@ -11,6 +12,7 @@ pub mod handles;
 pub mod identities;
 pub mod index;
 pub mod invites;
+pub mod keys;
 pub mod members;
 pub mod memory;
 pub mod offers;
@@ -21,6 +23,7 @@ mod profile;
 pub mod reports;
 pub mod terms;
 pub mod tokens;
+pub mod transcript;
 
 pub use profile::Profile;
 

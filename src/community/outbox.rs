@@ -19,6 +19,9 @@ pub const BULK_AHEAD: u32 = 10;
 #[serde(rename_all = "lowercase")]
 pub enum Channel {
     Telegram,
+    Web,
+    /// Made-up members, who answer by themselves.
+    Demo,
 }
 
 /// One chat on one channel.
@@ -31,6 +34,9 @@ pub struct Route {
     /// What its reader reads.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub language: Option<String>,
+    /// The same member's web chat, which gets a copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mirror: Option<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -58,6 +64,9 @@ pub struct Outgoing {
     /// A file that goes with it. It is made as it is sent, so that the queue holds no copy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub export: Option<Export>,
+    /// It holds a token, so a channel that stores messages keeps it only briefly.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_secret: bool,
 }
 
 /// One file of a member's data: all of it but the messages up to `after_post`, which an earlier file had.
@@ -96,6 +105,7 @@ impl Route {
             reply_target: None,
             answers: None,
             export: None,
+            is_secret: false,
         }
     }
 
@@ -106,6 +116,10 @@ impl Route {
 
     pub fn tell(&self, tx: &Tx<'_>, name: &str, values: impl Serialize) -> Result<()> {
         self.ask(tx, name, values, Vec::new())
+    }
+
+    pub fn confide(&self, tx: &Tx<'_>, name: &str, values: impl Serialize) -> Result<()> {
+        Outgoing { is_secret: true, ..self.message(self.say(name, values)?) }.send(tx)
     }
 
     pub fn ask(&self, tx: &Tx<'_>, name: &str, values: impl Serialize, choices: Vec<Choice>) -> Result<()> {
@@ -139,6 +153,10 @@ pub async fn has_room(store: &Store) -> Result<bool> {
 
 impl Outgoing {
     pub fn send(&self, tx: &Tx<'_>) -> Result<()> {
+        if let Some(address) = self.to.mirror.clone() {
+            let to = Route { channel: Channel::Web, address, mirror: None, ..self.to.clone() };
+            Self { to, ..self.clone() }.send(tx)?;
+        }
         jobs::enqueue(tx, self.to.channel.delivery_job(), &self.to.address, self)
     }
 }
@@ -153,6 +171,8 @@ impl Channel {
     pub const fn name(self) -> &'static str {
         match self {
             Self::Telegram => "telegram",
+            Self::Web => "web",
+            Self::Demo => "demo",
         }
     }
 
@@ -165,18 +185,24 @@ impl Channel {
     pub const fn preparation_job(self) -> &'static str {
         match self {
             Self::Telegram => "telegram.prepare",
+            Self::Web => "web.prepare",
+            Self::Demo => "demo.prepare",
         }
     }
 
     pub const fn delivery_job(self) -> &'static str {
         match self {
             Self::Telegram => "telegram.send",
+            Self::Web => "web.send",
+            Self::Demo => "demo.send",
         }
     }
 
     pub const fn acknowledgement_job(self) -> &'static str {
         match self {
             Self::Telegram => "telegram.acknowledge",
+            Self::Web => "web.acknowledge",
+            Self::Demo => "demo.acknowledge",
         }
     }
 }

@@ -2,21 +2,25 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use figment::Figment;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::settings::{ALIASES, Settings, from_home};
 use super::sources::{self, Entry, Variables};
+use crate::text::read_file;
 
-const FILE_NAME: &str = "appliance.toml";
+const DEFAULT: &str = "default";
+pub const FILE_NAME: &str = "appliance.toml";
 
 /// What the command line adds to the other sources.
 #[derive(Clone, Debug, Default)]
 pub struct Flags {
     pub file: Option<PathBuf>,
     pub entries: Vec<Entry>,
+    /// If any are given, only the variables for keys that start with one of these count.
+    pub variables_for: &'static [&'static str],
 }
 
 /// Checked settings, with their origins.
@@ -24,6 +28,8 @@ pub struct Loaded {
     pub settings: Settings,
     /// socialagent's `DATABASE_URL`, which only `import` reads.
     pub postgres_url: Option<String>,
+    /// The settings file, which need not exist.
+    pub file: PathBuf,
     layers: Figment,
 }
 
@@ -34,19 +40,34 @@ pub struct Effective {
     pub value: Value,
     pub source: String,
     pub variables: Vec<String>,
+    /// It comes from a variable or a flag, so the file cannot change it.
+    #[serde(skip)]
+    pub is_fixed: bool,
 }
 
 impl Loaded {
     /// Reads defaults < file < `.env` < environment < flags.
     pub fn read(flags: &Flags) -> Result<Self> {
+        Self::read_as_if(flags, None)
+    }
+
+    /// The same, as if the file said `draft`.
+    pub(super) fn read_as_if(flags: &Flags, draft: Option<&str>) -> Result<Self> {
         let variables = [Variables::from_dotenv()?, Variables::from_environment()];
         let mut above: Vec<Entry> = variables.iter().flat_map(Variables::entries).collect();
+        above.retain(|entry| {
+            flags.variables_for.is_empty()
+                || flags.variables_for.iter().any(|start| entry.key.starts_with(start))
+        });
         above.extend(flags.entries.iter().cloned());
         above.retain(is_set);
 
         let keys: Vec<String> = flatten(&Settings::default()).into_iter().map(|(key, _)| key).collect();
         let mut layers = Figment::new();
-        for entry in file_entries(flags, &above)?.into_iter().filter(is_set).chain(above) {
+        let file = file_of(flags, &above)?;
+        let text =
+            draft.map_or_else(|| read_file(&file), |draft| Ok(Some(draft.into())))?.unwrap_or_default();
+        for entry in sources::file_entries(&file, &text)?.into_iter().filter(is_set).chain(above) {
             if !keys.contains(&entry.key) {
                 bail!(unknown_key(&entry, &keys));
             }
@@ -69,7 +90,7 @@ impl Loaded {
             .rev()
             .find_map(|variables| variables.get("DATABASE_URL").filter(|url| !url.is_empty()));
         let postgres_url = database_url.filter(|url| url.starts_with("postgres")).map(Into::into);
-        Ok(Self { settings, postgres_url, layers })
+        Ok(Self { settings, postgres_url, file, layers })
     }
 
     /// What the operator should hear, though it does not stop start-up.
@@ -100,8 +121,10 @@ impl Loaded {
             .into_iter()
             .map(|(key, value)| {
                 let aliases = ALIASES.iter().filter(|(_, of)| *of == key).map(|(name, _)| name.to_string());
+                let source = source_of(&self.layers, &key);
                 Effective {
-                    source: source_of(&self.layers, &key),
+                    is_fixed: source != DEFAULT && source != self.file.display().to_string(),
+                    source,
                     variables: std::iter::once(sources::variable_of(&key)).chain(aliases).collect(),
                     key,
                     value,
@@ -115,23 +138,23 @@ fn is_set(entry: &Entry) -> bool {
     !entry.value.trim().is_empty()
 }
 
-fn file_entries(flags: &Flags, above: &[Entry]) -> Result<Vec<Entry>> {
+fn file_of(flags: &Flags, above: &[Entry]) -> Result<PathBuf> {
     if let Some(path) = &flags.file {
-        return sources::file_entries(path)?
-            .with_context(|| format!("--config names {}, which does not exist", path.display()));
+        ensure!(path.exists(), "--config names {}, which does not exist", path.display());
+        return Ok(path.clone());
     }
-    if let Some(entries) = sources::file_entries(Path::new(FILE_NAME))? {
-        return Ok(entries);
+    if Path::new(FILE_NAME).exists() {
+        return Ok(FILE_NAME.into());
     }
     let data_dir = above
         .iter()
         .rfind(|entry| entry.key == "data_dir")
         .map_or_else(|| Settings::default().data_dir, |entry| from_home(Path::new(entry.value.trim())));
-    Ok(sources::file_entries(&data_dir.join(FILE_NAME))?.unwrap_or_default())
+    Ok(data_dir.join(FILE_NAME))
 }
 
 fn source_of(layers: &Figment, key: &str) -> String {
-    layers.find_metadata(key).map_or_else(|| "default".into(), |origin| origin.name.to_string())
+    layers.find_metadata(key).map_or_else(|| DEFAULT.into(), |origin| origin.name.to_string())
 }
 
 fn unknown_key(entry: &Entry, keys: &[String]) -> String {

@@ -1,5 +1,6 @@
 //! Settings: their layers, their checks, and the one handle that running code reads them through.
 
+mod editing;
 mod layers;
 mod settings;
 mod sources;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::sync::watch;
 
-pub use layers::{Flags, Loaded};
+pub use layers::{Effective, FILE_NAME, Flags, Loaded};
 pub use settings::*;
 pub use sources::Entry;
 pub use times::{Weekly, Zone};
@@ -33,10 +34,20 @@ impl Config {
         self.current.borrow().clone()
     }
 
+    /// Tells of each reload.
+    pub fn changes(&self) -> watch::Receiver<Arc<Settings>> {
+        self.current.subscribe()
+    }
+
+    /// What the sources say now, with each value's origin.
+    pub fn sources(&self) -> Result<Loaded> {
+        Loaded::read(&self.flags)
+    }
+
     /// Reads the sources again. Returns whether some change has to wait for a restart.
     /// On an error the running settings stay.
     pub fn reload(&self) -> Result<bool> {
-        let mut settings = Loaded::read(&self.flags)?.settings;
+        let mut settings = self.sources()?.settings;
         settings.wording()?.install();
         let needs_restart = settings.keep_fixed(&self.get());
         self.current.send_replace(Arc::new(settings));

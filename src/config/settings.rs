@@ -289,6 +289,15 @@ impl Mcp {
 }
 
 impl Settings {
+    /// Where a browser finds the pages, given the address that is listened on. It has no final slash.
+    pub fn base_url(&self, listening: SocketAddr) -> String {
+        let url = self.public_url.as_ref().map_or_else(
+            || Mcp::local_url(listening).url().origin().ascii_serialization(),
+            ToString::to_string,
+        );
+        url.trim_end_matches('/').into()
+    }
+
     /// Reads the operator's wording.
     pub fn wording(&self) -> anyhow::Result<Wording> {
         Wording::load(self.wording_dir.as_deref(), &self.community.language)

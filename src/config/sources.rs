@@ -99,11 +99,10 @@ pub fn variable_of(key: &str) -> String {
     format!("{PREFIX}{}", key.replace('.', "__").to_uppercase())
 }
 
-/// The entries of a TOML file, or `None` if there is no such file.
-pub fn file_entries(path: &Path) -> Result<Option<Vec<Entry>>> {
-    let Some(text) = read_file(path)? else { return Ok(None) };
+/// The entries of the TOML file at `path`, which says `text`.
+pub fn file_entries(path: &Path, text: &str) -> Result<Vec<Entry>> {
     // The library's full message quotes the line, which may hold a secret.
-    let table: toml::Table = toml::from_str(&text).map_err(|error| {
+    let table: toml::Table = toml::from_str(text).map_err(|error| {
         let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start.min(text.len()))];
         let line = before.iter().filter(|byte| **byte == b'\n').count() + 1;
         anyhow!("{} line {line}: {}", path.display(), error.message())
@@ -125,7 +124,7 @@ pub fn file_entries(path: &Path) -> Result<Option<Vec<Entry>>> {
         }
         entries.push(Entry { key, value, source: path.display().to_string() });
     }
-    Ok(Some(entries))
+    Ok(entries)
 }
 
 /// Every layer is read as text, so that one set of rules checks them all.

@@ -5,9 +5,10 @@ use serde_json::json;
 
 use super::data::privacy;
 use super::intake::{Inbound, Input};
+use super::linking;
 use crate::community::admission::{self, Pass, Standing};
 use crate::community::members::{self, Arrival};
-use crate::community::outbox::Acknowledgement;
+use crate::community::outbox::{Acknowledgement, Route};
 use crate::community::{consent, invites};
 use crate::config::Settings;
 use crate::jobs;
@@ -23,7 +24,7 @@ pub struct Entry {
     pub is_new: bool,
 }
 
-/// `is_in_group` is the channel's answer, if it has just been asked. `None` means that they were turned away.
+/// `is_in_group` is the channel's answer, if it has just been asked. `None` means that it goes no further.
 pub fn enter(
     tx: &Tx<'_>,
     settings: &Settings,
@@ -37,6 +38,13 @@ pub fn enter(
     let visitor = admission::visitor(tx, settings, account)?;
     let code = inbound.invite_code();
     let is_banned = visitor.standing == Standing::Banned;
+    if let Some(key) = linking::key_in(inbound).filter(|_| !is_banned) {
+        return if is_flooding(tx, &inbound.route)? {
+            Ok(None)
+        } else {
+            linking::take(tx, inbound, key).map(|()| None)
+        };
+    }
     let is_member = visitor.standing == Standing::Welcome && visitor.member.is_some();
     let invite =
         code.filter(|_| !is_banned).map(|code| invites::redeem(tx, code, is_member)).transpose()?.flatten();
@@ -77,8 +85,12 @@ fn turn_away(tx: &Tx<'_>, settings: &Settings, inbound: &Inbound, values: serde_
             .send(tx)
         }
         Input::Tap { .. } => Ok(()),
-        _ if jobs::waiting_in(tx, route.channel.delivery_job(), &route.address)? > 1 => Ok(()),
+        _ if is_flooding(tx, route)? => Ok(()),
         Input::Command { name, .. } if name == "privacy" => privacy::tell(tx, settings, route),
         _ => route.tell(tx, "turned_away", values),
     }
+}
+
+fn is_flooding(tx: &Tx<'_>, route: &Route) -> Result<bool> {
+    Ok(jobs::waiting_in(tx, route.channel.delivery_job(), &route.address)? > 1)
 }

@@ -101,14 +101,16 @@ pub fn record_usage(tx: &Tx<'_>, member: MemberId, usage: Usage) -> Result<()> {
     if usage.prompt_tokens == 0 && usage.completion_tokens == 0 {
         return Ok(());
     }
-    for whose in [member, EVERYONE] {
-        tx.run(
-            "INSERT INTO usage (day, member_id, prompt_tokens, completion_tokens) VALUES (?1, ?2, ?3, ?4)
-             ON CONFLICT DO UPDATE SET prompt_tokens = prompt_tokens + ?3, completion_tokens = completion_tokens + ?4",
-            (today(), whose, usage.prompt_tokens, usage.completion_tokens),
-        )?;
-    }
-    Ok(())
+    [member, EVERYONE].into_iter().try_for_each(|whose| add_usage(tx, whose, today(), usage))
+}
+
+pub fn add_usage(tx: &Tx<'_>, whose: MemberId, day: i64, usage: Usage) -> Result<()> {
+    tx.run(
+        "INSERT INTO usage (day, member_id, prompt_tokens, completion_tokens) VALUES (?1, ?2, ?3, ?4)
+         ON CONFLICT DO UPDATE SET prompt_tokens = prompt_tokens + ?3, completion_tokens = completion_tokens + ?4",
+        (day, whose, usage.prompt_tokens, usage.completion_tokens),
+    )
+    .map(drop)
 }
 
 /// Today's stays, in case they return. The community's total keeps all that they spent.

@@ -58,6 +58,11 @@ impl LiveTurns {
         lock(&self.0.turns).iter().map(|(id, turn)| (*id, turn.clone())).collect()
     }
 
+    /// The turn that is being worked on for `address`.
+    pub fn at(&self, address: &str) -> Option<Arc<LiveTurn>> {
+        lock(&self.0.turns).values().find(|turn| turn.route.address == address).cloned()
+    }
+
     pub(super) fn begin(&self, id: JobId, member: MemberId, route: Route) -> Listing<'_> {
         let turn = Arc::new(LiveTurn {
             member,

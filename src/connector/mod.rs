@@ -10,6 +10,7 @@ mod effects;
 pub mod groups;
 mod intake;
 pub mod limits;
+mod linking;
 pub mod live;
 pub mod outside;
 mod prompt;
@@ -24,17 +25,18 @@ pub mod voice;
 
 use std::sync::Arc;
 
+use crate::community::MemberId;
 use crate::community::announcements::Announcer;
 use crate::config::{Config, WebUrl};
 use crate::engine::{Engine, Fault};
-use crate::jobs::{Handler, Next};
+use crate::jobs::{self, Handler, Next};
 use crate::matching::search::Finder;
 use crate::safety::Screener;
 use crate::services::sidecars::Sidecars;
-use crate::store::Store;
+use crate::store::{Db, Store};
 
 pub use callers::Caller;
-pub use commands::{is_command, menu};
+pub use commands::{is_command, menu, parse_command};
 pub use intake::{Inbound, Input, Prepared, accept, set_reachable};
 
 /// An unusable answer may be bad luck, but the same again is paid for again.
@@ -76,6 +78,11 @@ impl Connector {
     fn background_concurrency(&self) -> usize {
         usize::from(self.config.get().model.concurrency.get()).div_ceil(8)
     }
+}
+
+/// Whether a member has written something that has yet to be answered.
+pub fn is_answering(db: &Db, member: MemberId) -> anyhow::Result<bool> {
+    jobs::is_busy(db, turn::KIND, &member.to_string())
 }
 
 /// What the queue should do with a job whose model call failed, after `unusable` such answers before.

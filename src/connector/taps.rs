@@ -5,9 +5,10 @@ use serde_json::Value;
 
 use super::data::erasure;
 use super::turn;
+use crate::clock::Millis;
 use crate::community::consent::{self, Decision, Subject};
 use crate::community::outbox::{Acknowledgement, Route, Step};
-use crate::community::{MemberId, announcements, cards, organisers, reports};
+use crate::community::{MemberId, announcements, cards, organisers, reports, transcript};
 use crate::config::Settings;
 use crate::matching::{introductions, rounds};
 use crate::messaging::{asking, relay};
@@ -53,7 +54,10 @@ fn decide(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, cho
         Decision::Yes(Subject::Announcement(text)) => {
             announcements::start(tx, member, text).map(|()| "announce_started")?
         }
-        Decision::Yes(Subject::ClearMemory) => turn::enqueue_clearing(tx, member).map(|()| "cleared")?,
+        Decision::Yes(Subject::ClearMemory) => {
+            transcript::age(tx, member..=member, Millis::MAX)?;
+            turn::enqueue_clearing(tx, member).map(|()| "cleared")?
+        }
         Decision::Yes(Subject::Forget) => {
             return erasure::erase(tx, member, Some(route)).map(|()| Step::Taken);
         }

@@ -129,6 +129,15 @@ pub fn failed(db: &Db, limit: u32) -> Result<Vec<Failed>> {
     )
 }
 
+/// Has a job that is backing off tried now, or puts a failed one back in line. Returns whether there was either.
+pub fn retry_now(tx: &Tx<'_>, id: JobId) -> Result<bool> {
+    let hastened = tx.run(
+        "UPDATE jobs SET run_at = ? WHERE id = ? AND state = 'ready' AND failures > 0",
+        [clock::now(), id],
+    )?;
+    Ok(retry_failed(tx, Some(id))? + hastened > 0)
+}
+
 /// Puts one failed job, or all of them, back in line. Returns how many.
 pub fn retry_failed(tx: &Tx<'_>, only: Option<JobId>) -> Result<usize> {
     let found: Vec<(JobId, String, String)> = tx.all(

@@ -99,7 +99,10 @@ fn hold(tx: &Tx<'_>, plan: &Plan) -> Result<bool> {
     if latest(tx)?.is_some_and(|(id, _)| id != plan.after_round) {
         return Ok(false);
     }
-    let round = tx.insert("INSERT INTO rounds (held_at) VALUES (?)", [clock::now()])?;
+    let round = tx.insert(
+        "INSERT INTO rounds (held_at, pairs) VALUES (?, ?)",
+        [clock::now(), plan.pairs.len().try_into()?],
+    )?;
     let has_card = |member| cards::get(tx, member).map(|card| card.is_some());
     for &(one, other) in &plan.pairs {
         // Planning takes a while, in which either may have left, or asked for the other.

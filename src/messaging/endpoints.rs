@@ -126,6 +126,10 @@ pub fn register(tx: &Tx<'_>, endpoint: i64, request: &Registration) -> Result<Va
     Ok(json!({ "kind": "registered", "agentCard": Keys::load(tx)?.card(tx, &identities::get(tx, agent)?)? }))
 }
 
+pub fn url(base_url: &str, name: &str) -> String {
+    format!("{base_url}/agents/{name}/mcp")
+}
+
 pub fn list(db: &Db) -> Result<Vec<Listed>> {
     db.all(
         "SELECT endpoints.id, name, 'agent:' || handle, port, pending FROM endpoints LEFT JOIN identities ON identities.id = identity_id ORDER BY name",

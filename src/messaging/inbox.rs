@@ -166,6 +166,10 @@ pub fn drop_from(tx: &Tx<'_>, author: i64, member: MemberId) -> Result<()> {
     tx.run("DELETE FROM inbox WHERE recipient_id = ? AND delivered_at IS NULL AND (SELECT author_id FROM posts WHERE id = post_id) = ?", [member, author]).map(drop)
 }
 
+pub fn is_dropped(db: &Db, entry: i64) -> Result<bool> {
+    Ok(!db.exists("SELECT 1 FROM inbox WHERE id = ?", [entry])?)
+}
+
 /// Also true of one that was dropped.
 pub fn is_delivered(db: &Db, entry: i64) -> Result<bool> {
     Ok(!db.exists("SELECT 1 FROM inbox WHERE id = ? AND delivered_at IS NULL", [entry])?)

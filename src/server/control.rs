@@ -16,9 +16,10 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 
 use crate::community::invites::{self, Terms};
+use crate::community::keys::{self, Holder};
 use crate::jobs::{self, JobId};
 use crate::matching::rounds;
-use crate::mcp::agents::Ports;
+use crate::mcp::agents::{Ports, change_agent};
 use crate::messaging::endpoints::{self, Access};
 use crate::messaging::firewall::Policy;
 use crate::messaging::{history, verify};
@@ -43,6 +44,7 @@ pub enum Request {
     Verify,
     Operation(operations::Request),
     Invites,
+    Login { base_url: String, signs_out: bool },
     Invite(Terms),
     RevokeInvite { id: i64 },
     Round { is_preview: bool },
@@ -50,7 +52,7 @@ pub enum Request {
 
 pub async fn send<T: DeserializeOwned>(data_dir: &Path, request: Request) -> Result<T> {
     if !Folder::has_data(data_dir) {
-        if matches!(request, Request::AddAgent { .. } | Request::Invite(_)) {
+        if matches!(request, Request::AddAgent { .. } | Request::Invite(_) | Request::Login { .. }) {
             return Ok(serde_json::from_value(execute(&Store::open(data_dir)?, None, request).await?)?);
         }
         bail!(
@@ -86,18 +88,40 @@ async fn execute(store: &Store, ports: Option<&Ports>, request: Request) -> Resu
         }
         Request::Verify => json!(verify::store(store).await?),
         Request::Operation(request) => operations::execute(store, request).await?,
+        Request::Login { base_url, signs_out } => {
+            // A running server knows its address better than the settings of whoever asks.
+            let is_running = ports.is_some();
+            let issue = move |tx: &Tx<'_>| {
+                if signs_out {
+                    keys::revoke_all(tx, Holder::Operator)?;
+                }
+                keys::sign_in_link(
+                    tx,
+                    Holder::Operator,
+                    &keys::base_url(tx)?.filter(|_| is_running).unwrap_or(base_url),
+                )
+            };
+            json!(store.write(issue).await?)
+        }
         Request::Invites => json!(store.read(invites::open).await?),
         Request::Invite(terms) => json!(store.write(move |tx| invites::issue(tx, terms, None)).await?),
         Request::RevokeInvite { id } => json!(store.write(move |tx| invites::revoke(tx, id)).await?),
         Request::Round { is_preview } => json!(rounds::run(store, is_preview).await?),
         Request::Agents => json!(store.read(endpoints::list).await?),
         Request::AddAgent { name, port, is_registered } => {
-            change_agent(store, ports, name, move |tx, name| endpoints::add(tx, name, port, is_registered))
+            json!(
+                change_agent(store, ports, name, move |tx, name| endpoints::add(
+                    tx,
+                    name,
+                    port,
+                    is_registered
+                ))
                 .await?
+            )
         }
-        Request::RotateAgent { name } => change_agent(store, ports, name, endpoints::rotate).await?,
+        Request::RotateAgent { name } => json!(change_agent(store, ports, name, endpoints::rotate).await?),
         Request::RemoveAgent { name, erase } => {
-            change_agent(store, ports, name, move |tx, name| endpoints::remove(tx, name, erase)).await?
+            json!(change_agent(store, ports, name, move |tx, name| endpoints::remove(tx, name, erase)).await?)
         }
         Request::AgentPolicy { name, replacement } => {
             let change = move |tx: &Tx<'_>| {
@@ -118,22 +142,6 @@ async fn execute(store: &Store, ports: Option<&Ports>, request: Request) -> Resu
         }
         Request::RetryJobs { only } => json!(store.write(move |tx| jobs::retry_failed(tx, only)).await?),
     })
-}
-
-/// Changes an endpoint, and has a running server follow at once: its listener is evicted, and its port opened or closed.
-async fn change_agent<T: Serialize + Send + 'static>(
-    store: &Store,
-    ports: Option<&Ports>,
-    name: String,
-    change: impl FnOnce(&Tx<'_>, &str) -> Result<T> + Send + 'static,
-) -> Result<Value> {
-    let (before, result) =
-        store.write(move |tx| Ok((endpoints::named(tx, &name).ok(), change(tx, &name)?))).await?;
-    if let Some(ports) = ports {
-        before.inspect(|access| ports.evict(access.endpoint));
-        ports.refresh().await?;
-    }
-    Ok(json!(result))
 }
 
 pub(super) struct Listener {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use crate::clock::{self, HOUR, MINUTE};
-use crate::community::{consent, departed, invites, reports};
+use crate::community::{consent, departed, invites, keys, reports, transcript};
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::messaging::{collectives, replies, sending};
 use crate::store::Store;
@@ -33,6 +33,8 @@ impl Handler for Housekeeping {
             jobs::prune_failed(tx)?;
             consent::prune(tx)?;
             departed::prune(tx)?;
+            keys::prune(tx)?;
+            transcript::prune(tx)?;
             invites::prune(tx)?;
             reports::prune(tx)?;
             collectives::prune(tx)?;

@@ -1,8 +1,11 @@
 //! Wires the parts together, runs them, and drains them.
 
 pub mod control;
+mod demo;
+mod following;
 mod health;
 mod housekeeping;
+pub mod welcome;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,20 +19,20 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, Listen, Mcp};
 use crate::connector::Connector;
-use crate::connector::data::retention;
 use crate::engine::Engine;
-use crate::health::{Health, State};
+use crate::health::Health;
 use crate::jobs::Queue;
-use crate::matching::rounds;
 use crate::matching::search::Finder;
 use crate::safety::Screener;
 use crate::services::sidecars::Sidecars;
-use crate::store::{Store, Tx};
-use crate::telegram::Telegram;
+use crate::store::Store;
+use crate::telegram::Switch;
+use crate::web::Web;
 use crate::{http, matching, mcp, operations};
+pub use demo::Demo;
 
 /// Serves until SIGTERM or SIGINT. SIGHUP reloads the settings.
-pub async fn serve(config: Config) -> Result<()> {
+pub async fn serve(config: Config, demo: Option<Demo>) -> Result<()> {
     let mut signals = Signals::listen()?;
     // Each listening agent holds a socket, and the usual soft limit is 1,024.
     let most_files = getrlimit(Resource::Nofile).maximum;
@@ -43,7 +46,6 @@ pub async fn serve(config: Config) -> Result<()> {
     let control = control::Listener::bind(&store)?;
 
     let (client, health) = (http::client()?, Health::default());
-    note_parts(&config, &health);
     // `finishing` ends by itself after `stop`; `helping` is dropped once that has happened.
     let stop = CancellationToken::new();
     let (mut finishing, mut helping) = (JoinSet::new(), JoinSet::new());
@@ -63,23 +65,31 @@ pub async fn serve(config: Config) -> Result<()> {
     let mut handlers = connector.handlers();
     handlers.extend(matching::handlers(&store, &config, &connector.finder));
     handlers.extend(operations::handlers(&store, &config, &health));
-    follow_settings(&connector).await;
     handlers.push(housekeeping::start(&store).await);
-    let mut routes = health::routes(store.clone(), health.clone())
-        .merge(operations::routes(&store, &config, &health))
-        .merge(mcp::agents::routes(connector.clone(), stop.clone()));
+    helping.spawn(following::settings(connector.clone(), health.clone()));
+    helping.spawn(following::health(store.clone(), health.clone()));
+    following::apply(&connector, &health).await;
+    if let Some(demo) = &demo {
+        handlers.extend(demo.start(&connector).await?);
+    }
     let ports = Arc::new(mcp::agents::Ports::new(connector.clone(), stop.clone()));
     ports.refresh().await?;
+    let telegram = Switch::new(connector.clone(), client.clone(), health.clone()).await?;
+    let web =
+        Web::new(connector.clone(), ports.clone(), client, health.clone(), demo.is_some(), stop.clone())
+            .await?;
+    handlers.extend(telegram.handlers().into_iter().chain(web.handlers()));
+    let routes = health::routes(store.clone(), health.clone())
+        .merge(operations::routes(&store, &config, &health))
+        .merge(mcp::agents::routes(connector.clone(), stop.clone()))
+        .merge(telegram.routes())
+        .merge(web.routes());
+    if let Err(error) = welcome::greet(&store, &settings, listener.local_addr()?).await {
+        tracing::error!("cannot make a sign-in link: {error:#}");
+    }
     tracing::info!(address = %listener.local_addr()?, mcp = %mcp_address, data_dir = %settings.data_dir.display(), "appliance {} is listening", env!("CARGO_PKG_VERSION"));
 
-    if let Some(telegram) = Telegram::new(store.clone(), config.clone(), client, health.clone()).await? {
-        handlers.extend(telegram.handlers(connector.clone()));
-        routes = routes.merge(telegram.routes());
-        finishing.spawn(telegram.clone().take_updates(stop.clone()));
-        helping.spawn(telegram.show_previews(connector.live.clone()));
-    } else {
-        tracing::warn!("Telegram is off: set TELEGRAM_BOT_TOKEN to a token from @BotFather");
-    }
+    finishing.spawn(telegram.run(stop.clone()));
     finishing.spawn(http::serve(listener, routes, stop.clone()));
     finishing.spawn(Queue::new(store.clone(), handlers).run(stop.clone()));
     // Runs that are being drained still need their tools.
@@ -89,10 +99,7 @@ pub async fn serve(config: Config) -> Result<()> {
     loop {
         tokio::select! {
             () = signals.stop.requested() => break,
-            _ = signals.reload.recv() => {
-                reload(&config, &health);
-                follow_settings(&connector).await;
-            }
+            _ = signals.reload.recv() => reload(&config),
             // Carrying on without a part would accept messages and never answer them.
             Some(Err(error)) = finishing.join_next() => return Err(error).context("a part of the server stopped"),
         }
@@ -109,49 +116,15 @@ pub async fn serve(config: Config) -> Result<()> {
     Ok(())
 }
 
-/// Schedules the work that the settings call for. A full disk must not stop start-up.
-async fn follow_settings(connector: &Connector) {
-    let settings = connector.config.get();
-    let schedule = move |tx: &Tx<'_>| {
-        rounds::follow_settings(tx, &settings).and_then(|()| retention::follow_settings(tx, &settings))
-    };
-    let scheduled = [
-        connector.store.write(schedule).await,
-        connector.finder.catch_up().await,
-        operations::follow_settings(&connector.store, &connector.config).await,
-    ];
-    for error in scheduled.into_iter().filter_map(Result::err) {
-        tracing::error!("cannot schedule background work: {error:#}");
-    }
-}
-
 async fn bind(Listen(address): Listen, key: &str) -> Result<TcpListener> {
     TcpListener::bind(address)
         .await
         .with_context(|| format!("cannot listen on {address}; free that port or change the setting {key}"))
 }
 
-fn note_parts(config: &Config, health: &Health) {
-    let settings = config.get();
-    let state = |is_on: bool| if is_on { State::Untried } else { State::Off };
-    health.set("model", state(Engine::is_configured(&settings)));
-    health.set("screener", state(settings.safety.url.is_some()));
-    match (&settings.harness.url, &settings.model.url) {
-        (Some(url), _) => tracing::info!(model = settings.model.name, "using harnessd at {url}"),
-        (None, Some(url)) => tracing::info!(model = settings.model.name, "using the model API at {url}"),
-        (None, None) => {
-            tracing::warn!("only commands work: set OPENAI_API_KEY, or OPENAI_BASE_URL for a local model")
-        }
-    }
-    if let Some(url) = &settings.safety.url {
-        tracing::info!("screening with {url}");
-    }
-}
-
-fn reload(config: &Config, health: &Health) {
+fn reload(config: &Config) {
     match config.reload() {
         Ok(needs_restart) => {
-            note_parts(config, health);
             tracing::info!(
                 "reloaded the settings{}",
                 if needs_restart { "; some of the changes need a restart" } else { "" }

@@ -184,10 +184,22 @@ impl Services {
 
     /// Passes the container's log through to our own output.
     pub async fn logs(&self, name: &str, follow: bool, lines: u32) -> Result<ExitStatus> {
+        Ok(self.logs_command(name, follow, lines).await?.status().await?)
+    }
+
+    /// The end of the container's log.
+    pub async fn log_text(&self, name: &str, lines: u32) -> Result<String> {
+        let output =
+            self.runtime.output(self.logs_command(name, false, lines).await?, super::runtime::QUERY).await?;
+        Ok(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into())
+    }
+
+    async fn logs_command(&self, name: &str, follow: bool, lines: u32) -> Result<tokio::process::Command> {
         let key = self.project_key(name).await?;
         let container = self.container_of(name, key.as_deref()).await?.with_context(|| not_up(name))?;
         let mut logs = self.runtime.command(&["logs", "--tail", &lines.to_string()]);
-        Ok(logs.args(follow.then_some("--follow")).arg(container.id).status().await?)
+        logs.args(follow.then_some("--follow")).arg(container.id);
+        Ok(logs)
     }
 
     /// Runs the manifest's `sync` for as long as it takes, with its output passed through.

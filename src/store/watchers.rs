@@ -6,27 +6,30 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use tokio::sync::Notify;
 
 #[derive(Default)]
-pub struct Watchers(Mutex<HashMap<i64, Weak<Notify>>>);
+pub struct Watchers(Mutex<HashMap<i64, Vec<Weak<Notify>>>>);
 
 pub struct Watch(Arc<Notify>);
 
 impl Watchers {
-    /// A topic has one watcher, the latest.
     pub fn watch(&self, topic: i64) -> Watch {
-        let watch = Watch(Arc::default());
-        self.lock().insert(topic, Arc::downgrade(&watch.0));
+        let (watch, mut watchers) = (Watch(Arc::default()), self.lock());
+        // Only now and then, since it looks at them all.
+        if watchers.len() == watchers.capacity() {
+            watchers.retain(|_, of_topic| of_topic.iter().any(|watcher| watcher.strong_count() > 0));
+        }
+        let of_topic = watchers.entry(topic).or_default();
+        of_topic.retain(|watcher| watcher.strong_count() > 0);
+        of_topic.push(Arc::downgrade(&watch.0));
         watch
     }
 
     pub fn wake(&self, topics: &[i64]) {
         let watchers = self.lock();
-        topics
-            .iter()
-            .filter_map(|topic| watchers.get(topic)?.upgrade())
-            .for_each(|watcher| watcher.notify_one());
+        let all = topics.iter().filter_map(|topic| watchers.get(topic)).flatten();
+        all.filter_map(Weak::upgrade).for_each(|watcher| watcher.notify_one());
     }
 
-    fn lock(&self) -> MutexGuard<'_, HashMap<i64, Weak<Notify>>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<i64, Vec<Weak<Notify>>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

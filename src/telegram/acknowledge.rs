@@ -3,24 +3,21 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use async_trait::async_trait;
 use serde_json::json;
 
 use super::Telegram;
 use super::api::Purpose;
 use crate::community::outbox::{Acknowledgement, Channel};
-use crate::jobs::{Handler, Job, Next, Outcome, Policy};
+use crate::jobs::{Job, Next, Outcome, Policy};
 
-pub struct Acknowledger(pub Arc<Telegram>);
+pub struct Acknowledger(pub(super) Arc<Telegram>);
 
-#[async_trait]
-impl Handler for Acknowledger {
-    fn policy(&self) -> Policy {
-        Policy { kind: Channel::Telegram.acknowledgement_job(), concurrency: 32, attempts: 1, drains: true }
-    }
+pub const POLICY: Policy =
+    Policy { kind: Channel::Telegram.acknowledgement_job(), concurrency: 32, attempts: 1, drains: true };
 
+impl Acknowledger {
     /// Both calls are cosmetic and soon out of date, so neither is tried twice.
-    async fn run(&self, job: &Job) -> Result<Outcome> {
+    pub async fn run(&self, job: &Job) -> Result<Outcome> {
         let Acknowledgement { to, receipt, text, settled } = job.payload()?;
         let api = &self.0.api;
         let answer = json!({ "callback_query_id": receipt["query"], "text": text.unwrap_or_default() });

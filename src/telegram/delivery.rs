@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use async_trait::async_trait;
 use reqwest::multipart::{Form, Part};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -14,7 +13,7 @@ use super::{SENDING, Telegram};
 use crate::community::outbox::{Channel, Outgoing, Route};
 use crate::connector::data::export;
 use crate::health::State;
-use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
+use crate::jobs::{self, Job, Next, Outcome, Policy};
 use crate::messaging::{inbox, replies};
 use crate::store::Tx;
 use crate::{clock, connector};
@@ -39,17 +38,15 @@ struct Sending {
     doubt: u32,
 }
 
-pub struct Delivery(pub Arc<Telegram>);
+pub struct Delivery(pub(super) Arc<Telegram>);
 
-#[async_trait]
-impl Handler for Delivery {
-    fn policy(&self) -> Policy {
-        // At the longest backoff, these attempts last about a day.
-        Policy { kind: Channel::Telegram.delivery_job(), concurrency: 64, attempts: 3000, drains: true }
-    }
+/// At the longest backoff, these attempts last about a day.
+pub const POLICY: Policy =
+    Policy { kind: Channel::Telegram.delivery_job(), concurrency: 64, attempts: 3000, drains: true };
 
+impl Delivery {
     /// One send to an attempt, so that each is recorded before the next.
-    async fn run(&self, job: &Job) -> Result<Outcome> {
+    pub async fn run(&self, job: &Job) -> Result<Outcome> {
         let telegram = &self.0;
         let mut sending: Sending = job.payload()?;
         let done = |sending: Sending, receipt: Option<i64>| {
@@ -148,9 +145,7 @@ impl Handler for Delivery {
         Ok(next
             .with(move |tx| note_receipt(tx, &sending, receipt).and_then(|()| jobs::save(tx, id, &sending))))
     }
-}
 
-impl Delivery {
     /// Returns the new message's id.
     async fn send(&self, message: &Outgoing, piece: &Piece, is_last: bool) -> Result<Option<i64>, Error> {
         let (to, choices) = (&message.to, if is_last { &message.choices[..] } else { &[] });

@@ -10,30 +10,31 @@ mod polling;
 mod preparation;
 mod preview;
 mod setup;
+mod switch;
 mod update;
 mod webhook;
 
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use axum::Router;
-use tokio_util::sync::CancellationToken;
 
 use crate::config::{Config, TelegramMode};
 use crate::connector::Connector;
-use crate::connector::live::LiveTurns;
 use crate::health::{Health, State};
-use crate::jobs::{self, Handler};
+use crate::jobs;
 use crate::store::{self, Store};
 
 pub use intake::prune_seen;
+pub use switch::Switch;
 
 /// Health tracks taking updates apart from sending: either can die while the other works.
 const INTAKE: &str = "telegram";
 const SENDING: &str = "telegram_sending";
 
-pub struct Telegram {
+/// One bot, by one version of the settings.
+struct Telegram {
     api: api::Api,
+    connector: Arc<Connector>,
     store: Store,
     config: Config,
     health: Health,
@@ -45,15 +46,19 @@ pub struct Telegram {
 
 impl Telegram {
     /// `None` without a bot token.
-    pub async fn new(
-        store: Store,
-        config: Config,
+    async fn new(
+        connector: Arc<Connector>,
         client: reqwest::Client,
         health: Health,
     ) -> Result<Option<Arc<Self>>> {
+        let (store, config) = (connector.store.clone(), connector.config.clone());
         let settings = config.get().telegram.clone();
         let Some(token) = &settings.token else {
+            tracing::warn!(
+                "Telegram is off: add a bot in the console, or set TELEGRAM_BOT_TOKEN to a token from @BotFather"
+            );
             health.set(INTAKE, State::Off);
+            health.set(SENDING, State::Off);
             return Ok(None);
         };
         let webhook_secret = match (settings.mode, &settings.webhook_secret) {
@@ -64,23 +69,19 @@ impl Telegram {
         health.set(INTAKE, State::Untried);
         health.set(SENDING, State::Untried);
         let api = api::Api::new(client, token.clone(), &settings);
-        Ok(Some(Arc::new(Self { api, store, config, health, webhook_secret, username: OnceLock::new() })))
+        Ok(Some(Arc::new(Self {
+            api,
+            connector,
+            store,
+            config,
+            health,
+            webhook_secret,
+            username: OnceLock::new(),
+        })))
     }
 
-    pub fn routes(self: &Arc<Self>) -> Router {
-        webhook::routes(self.clone())
-    }
-
-    pub fn handlers(self: &Arc<Self>, connector: Arc<Connector>) -> Vec<Arc<dyn Handler>> {
-        vec![
-            Arc::new(delivery::Delivery(self.clone())),
-            Arc::new(acknowledge::Acknowledger(self.clone())),
-            Arc::new(preparation::Preparer { telegram: self.clone(), connector }),
-        ]
-    }
-
-    /// Registers with Telegram and, without a webhook, polls. Ends at `stop`.
-    pub async fn take_updates(self: Arc<Self>, stop: CancellationToken) {
+    /// Registers with Telegram, polls unless there is a webhook, and shows typing and drafts. It never ends.
+    async fn run(self: Arc<Self>) {
         let work = async {
             self.keep_trying(|| self.identify()).await;
             tokio::join!(self.register_commands(), async {
@@ -90,12 +91,7 @@ impl Telegram {
                 }
             })
         };
-        stop.run_until_cancelled(work).await;
-    }
-
-    /// Shows typing and drafts for as long as it is polled.
-    pub async fn show_previews(self: Arc<Self>, turns: LiveTurns) {
-        preview::run(self, turns).await;
+        tokio::join!(work, preview::run(self.clone(), self.connector.live.clone()));
     }
 
     /// Repeats a step of taking updates until it works. An outage is logged once, and shows in health.

@@ -4,7 +4,6 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::Telegram;
@@ -13,8 +12,8 @@ use crate::community::admission::{self, Standing};
 use crate::community::outbox::Channel;
 use crate::config::Settings;
 use crate::connector::voice::{self, Voice};
-use crate::connector::{self, Connector, Inbound, Input, Prepared};
-use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
+use crate::connector::{self, Inbound, Input, Prepared};
+use crate::jobs::{self, Job, Next, Outcome, Policy};
 use crate::store::Tx;
 
 const KIND: &str = Channel::Telegram.preparation_job();
@@ -40,21 +39,14 @@ pub fn accept(tx: &Tx<'_>, settings: &Settings, inbound: Inbound) -> Result<()> 
     }
 }
 
-pub struct Preparer {
-    pub telegram: Arc<Telegram>,
-    pub connector: Arc<Connector>,
-}
+pub struct Preparer(pub(super) Arc<Telegram>);
 
-#[async_trait]
-impl Handler for Preparer {
-    fn policy(&self) -> Policy {
-        Policy { kind: KIND, concurrency: 8, attempts: TRIES + 2, drains: false }
-    }
+pub const POLICY: Policy = Policy { kind: KIND, concurrency: 8, attempts: TRIES + 2, drains: false };
 
-    async fn run(&self, job: &Job) -> Result<Outcome> {
-        let (mut inbound, settings): (Inbound, _) = (job.payload()?, self.telegram.config.get());
-        let (store, may_retry, mut prepared) =
-            (&self.telegram.store, job.failures + 1 < TRIES, Prepared::default());
+impl Preparer {
+    pub async fn run(&self, job: &Job) -> Result<Outcome> {
+        let (mut inbound, settings): (Inbound, _) = (job.payload()?, self.0.config.get());
+        let (store, may_retry, mut prepared) = (&self.0.store, job.failures + 1 < TRIES, Prepared::default());
 
         let (rules, account) = (settings.clone(), inbound.account.clone());
         let visitor = store.read(move |db| admission::visitor(db, &rules, &account)).await?;
@@ -90,12 +82,10 @@ impl Handler for Preparer {
         }
         Ok(Next::Done.with(move |tx| connector::accept(tx, &settings, inbound.clone(), prepared)))
     }
-}
 
-impl Preparer {
     async fn is_in_group(&self, settings: &Settings, user: &str) -> Result<bool, Error> {
         let params = json!({ "chat_id": settings.community.group, "user_id": user.parse::<i64>().ok() });
-        let found: Value = match self.telegram.api.call("getChatMember", &params, Purpose::Other).await {
+        let found: Value = match self.0.api.call("getChatMember", &params, Purpose::Other).await {
             Err(error) if error.says(&["user not found", "member not found", "participant_id_invalid"]) => {
                 return Ok(false);
             }
@@ -110,7 +100,7 @@ impl Preparer {
 
     /// The words, and the size of the recording.
     async fn hear(&self, settings: &Settings, voice: &Voice) -> Result<(String, usize)> {
-        let api = &self.telegram.api;
+        let api = &self.0.api;
         let file: Value = serde_json::from_str(
             api.call("getFile", &json!({ "file_id": voice.file }), Purpose::Other).await?.get(),
         )?;
@@ -122,6 +112,6 @@ impl Preparer {
             .find(|name| path.ends_with(&name[5..]))
             .unwrap_or("voice.ogg");
         let bytes = audio.len();
-        Ok((self.connector.engine.transcribe(settings, name, audio).await?, bytes))
+        Ok((self.0.connector.engine.transcribe(settings, name, audio).await?, bytes))
     }
 }

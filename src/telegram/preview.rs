@@ -18,7 +18,7 @@ const DRAFT_GAP: Duration = Duration::from_secs(1);
 /// Typing shows for five seconds.
 const REFRESH: Duration = Duration::from_secs(4);
 
-pub async fn run(telegram: Arc<Telegram>, turns: LiveTurns) {
+pub(super) async fn run(telegram: Arc<Telegram>, turns: LiveTurns) {
     let drafts_are_on = telegram.config.get().telegram.drafts;
     loop {
         turns.wait_for_any().await;

@@ -9,7 +9,7 @@ use crate::community::members::Account;
 use crate::community::outbox::{Channel, Route};
 use crate::connector::groups::Addressed;
 use crate::connector::voice::Voice;
-use crate::connector::{Inbound, Input};
+use crate::connector::{Inbound, Input, parse_command};
 use crate::engine::forgetting::QUOTING;
 use crate::text;
 
@@ -128,6 +128,7 @@ fn route(chat: i64, message: &Value, user: &Value) -> Route {
         channel: Channel::Telegram,
         address: chat.to_string(),
         topic,
+        mirror: None,
         language: user["language_code"].as_str().map(|tag| text::one_line(tag, 16)),
     }
 }
@@ -151,7 +152,7 @@ fn input(message: &Value, hears_voice: bool) -> Input {
     }
     let (is_forwarded, is_caption) =
         (message.get("forward_origin").is_some(), message.get("caption").is_some());
-    if let Some((name, _, arguments)) = command(&words).filter(|_| !is_forwarded && !is_caption) {
+    if let Some((name, _, arguments)) = parse_command(&words).filter(|_| !is_forwarded && !is_caption) {
         return Input::Command { name: name.to_lowercase(), arguments: arguments.into() };
     }
 
@@ -240,16 +241,6 @@ fn end_line(text: &mut String) {
     }
 }
 
-/// `/name@bot arguments`. A path such as `/etc/hosts` is not a command.
-fn command(text: &str) -> Option<(&str, Option<&str>, &str)> {
-    let text = text.trim().strip_prefix('/')?;
-    let (head, arguments) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    let (name, bot) = head.split_once('@').map_or((head, None), |(name, bot)| (name, Some(bot)));
-    let is_name = (1..=32).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    is_name.then_some((name, bot, arguments.trim()))
-}
-
 /// `None` for what the bot merely sees in a group.
 fn group_event(message: &Value, route: Route, bot: Bot<'_>) -> Option<Event> {
     if let Some(account) = account(&message["left_chat_member"]) {
@@ -257,7 +248,7 @@ fn group_event(message: &Value, route: Route, bot: Bot<'_>) -> Option<Event> {
     }
     let is_us = |name: &str| bot.username.is_some_and(|ours| ours.eq_ignore_ascii_case(name));
     let words = words(message);
-    let (command, text) = match command(&words) {
+    let (command, text) = match parse_command(&words) {
         Some((name, target, arguments))
             if target.map_or_else(|| name == "id" || crate::connector::is_command(name), is_us) =>
         {

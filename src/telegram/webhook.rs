@@ -12,20 +12,21 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use subtle::ConstantTimeEq;
 
 use super::update::Update;
-use super::{INTAKE, Telegram};
+use super::{INTAKE, Switch, Telegram};
 use crate::health;
 
 const BODY_BYTES: usize = 1 << 20;
 const BODY_TIME: Duration = Duration::from_secs(20);
 
-pub fn routes(telegram: Arc<Telegram>) -> Router {
-    Router::new().route("/webhook/telegram", post(receive)).with_state(telegram)
+pub fn routes(switch: Arc<Switch>) -> Router {
+    Router::new().route("/webhook/telegram", post(receive)).with_state(switch)
 }
 
 /// Anyone can post here, so refusals are logged at a limited rate and do not count against health.
-async fn receive(State(telegram): State<Arc<Telegram>>, request: Request) -> (StatusCode, &'static str) {
+async fn receive(State(switch): State<Arc<Switch>>, request: Request) -> (StatusCode, &'static str) {
     static WARNINGS: LazyLock<DefaultDirectRateLimiter> =
         LazyLock::new(|| RateLimiter::direct(Quota::per_minute(NonZeroU32::MIN)));
+    let Some(telegram) = switch.current() else { return (StatusCode::NOT_FOUND, "Telegram is off\n") };
     let (status, reason) = take(&telegram, request).await;
     if status.is_success() {
         telegram.health.set(INTAKE, health::State::Ok);

@@ -27,3 +27,4 @@ mod server;
 mod settings;
 mod supervision;
 mod svc;
+mod web;

@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::Call;
 use crate::community::consent::{self, Subject};
-use crate::community::outbox::{Export, Outgoing};
 use crate::community::{memory, tokens};
-use crate::connector::data::privacy;
+use crate::connector::data::{export, privacy};
+use crate::connector::linking;
 use crate::connector::sharing::Shared;
 use crate::matching::wishes;
 use crate::{jobs, text};
@@ -52,8 +52,7 @@ pub fn drop_item(call: &Call<'_>, item: &str) -> Result<()> {
 }
 
 pub fn export(call: &Call<'_>) -> Result<()> {
-    let export = Some(Export { member: call.member, after_post: 0 });
-    Outgoing { export, ..call.route.message(call.route.say("export", ())?) }.send(call.tx)
+    export::send(call.tx, call.member, call.route)
 }
 
 pub fn forget(call: &Call<'_>) -> Result<()> {
@@ -67,11 +66,16 @@ pub fn privacy(call: &Call<'_>) -> Result<()> {
 pub fn token(call: &Call<'_>) -> Result<()> {
     let (tx, member, url) = (call.tx, call.member, call.mcp_url);
     match call.arguments.to_lowercase().as_str() {
-        "" => call.tell(
+        "" => call.route.confide(
+            tx,
             "token_issued",
             json!({ "token": tokens::issue(tx, member)?, "url": url, "is_local": url.is_loopback() }),
         ),
         "revoke" => call.tell("token_revoked", json!({ "had_one": tokens::revoke(tx, member)? })),
         _ => call.tell("token_usage", ()),
     }
+}
+
+pub fn link(call: &Call<'_>) -> Result<()> {
+    linking::offer(call.tx, call.settings, call.member, call.route)
 }

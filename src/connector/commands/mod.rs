@@ -58,6 +58,7 @@ const COMMANDS: &[(&str, &str, Part, Run)] = &[
     ("start", "", Basics, start),
     ("help", "", Basics, help),
     ("new", "", Basics, |call| call.tell("new_conversation", ())),
+    ("link", "", Basics, data::link),
     ("token", " [revoke]", Basics, data::token),
     ("announce", " TEXT", Organising, organising::announce),
     ("invite", " [uses]", Organising, organising::invite),
@@ -114,6 +115,16 @@ pub fn menu(language: Option<&str>, is_organiser: bool) -> Result<Vec<MenuEntry>
             })
         })
         .collect()
+}
+
+/// `/name@bot arguments`. A path such as `/etc/hosts` is not a command.
+pub fn parse_command(text: &str) -> Option<(&str, Option<&str>, &str)> {
+    let text = text.trim().strip_prefix('/')?;
+    let (head, arguments) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
+    let (name, bot) = head.split_once('@').map_or((head, None), |(name, bot)| (name, Some(bot)));
+    let is_name = (1..=32).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    is_name.then_some((name, bot, arguments.trim()))
 }
 
 pub fn is_command(name: &str) -> bool {

@@ -38,10 +38,9 @@ pub fn invite(call: &Call<'_>) -> Result<()> {
         Terms { uses, days: invites::USUAL_DAYS, is_organiser: false },
         Some(call.member),
     )?;
-    call.tell(
-        "invite_issued",
-        json!({ "link": issued.link, "code": issued.code, "uses": uses, "days": invites::USUAL_DAYS }),
-    )
+    let web_link = issued.web_link.filter(|_| call.settings.public_url.is_some());
+    let values = json!({ "link": issued.link, "web_link": web_link, "code": issued.code, "uses": uses, "days": invites::USUAL_DAYS });
+    call.route.confide(call.tx, "invite_issued", values)
 }
 
 pub fn organiser(call: &Call<'_>) -> Result<()> {
@@ -49,7 +48,7 @@ pub fn organiser(call: &Call<'_>) -> Result<()> {
         (first, rest) if first.eq_ignore_ascii_case("remove") && !rest.is_empty() => (rest, false),
         _ => (call.arguments, true),
     };
-    let person = directory::exactly(call.tx, call.member, typed)?;
+    let person = directory::exactly(call.tx, typed)?;
     let Some(person) = person.filter(|person| admission::is_in(call.tx, person.id).unwrap_or(false)) else {
         return call.tell(
             "organiser_usage",

@@ -88,5 +88,5 @@ fn set_blocked(tx: &Tx<'_>, member: i64, other: i64, is_blocked: bool) -> Result
 }
 
 pub(super) fn someone_else(call: &Call<'_>, typed: &str) -> Result<Option<Person>> {
-    Ok(directory::exactly(call.tx, call.member, typed)?.filter(|person| person.id != call.member))
+    Ok(directory::exactly(call.tx, typed)?.filter(|person| person.id != call.member))
 }

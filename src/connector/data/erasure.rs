@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::{self, DAY, HOUR, SECOND};
 use crate::community::outbox::{Outgoing, Route};
-use crate::community::{MemberId, announcements, cards, handles, members, reports};
+use crate::community::{MemberId, announcements, cards, handles, members, reports, transcript};
 use crate::connector::{Connector, compactor, limits, requests, sharing, summarizer, turn};
 use crate::engine::forgetting;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
@@ -59,6 +59,7 @@ pub fn erase(tx: &Tx<'_>, member: MemberId, route: Option<&Route>) -> Result<()>
     events::erase_of(tx, member)?;
     limits::erase_usage(tx, member)?;
     members::erase(tx, member)?;
+    tx.announce_to(member);
     held.iter().try_for_each(|handle| recall(tx, handle))?;
     jobs::enqueue(tx, KIND, &member.to_string(), &Erasure { handles: held, after: 0, route: route.cloned() })
 }
@@ -126,6 +127,9 @@ fn blank_next(tx: &Tx<'_>, erasure: Erasure) -> Result<Erasure> {
     };
     let instead = wording::say(None, "about_someone_gone", ())?;
     for handle in &erasure.handles {
+        for mention in handles::mentions(handle).iter().chain([&format!(r#""handle":"{handle}""#)]) {
+            transcript::drop_mentions(tx, erasure.after + 1..=last, mention)?;
+        }
         forgetting::blank_mentions(
             tx,
             erasure.after + 1..=last,

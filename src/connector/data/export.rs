@@ -4,8 +4,9 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use crate::clock;
-use crate::community::outbox::Export;
-use crate::store::{Db, Json};
+use crate::community::MemberId;
+use crate::community::outbox::{Export, Outgoing, Route};
+use crate::store::{Db, Json, Tx};
 
 /// Telegram takes 50 MB, and the file is held in memory.
 const MESSAGE_BYTES: usize = 8 << 20;
@@ -22,6 +23,7 @@ const SECTIONS: &[(&str, &str)] = &[
     ("wishes", "SELECT wish, created_at FROM wishes WHERE member_id = ? ORDER BY id"),
     ("conversation", "SELECT created_at AS at, asked AS you, answer AS connector, work AS tools FROM exchanges WHERE member_id = ? ORDER BY seq"),
     ("awaiting_your_tap", "SELECT subject, created_at FROM proposals WHERE member_id = ? AND subject IS NOT NULL"),
+    ("web_chat", "SELECT created_at AS at, line FROM chat_lines WHERE member_id = ? AND fades_at IS NULL ORDER BY id"),
     ("participation", "SELECT is_paused, in_rounds FROM participation WHERE member_id = ?"),
     (
         "introductions",
@@ -36,8 +38,18 @@ const SECTIONS: &[(&str, &str)] = &[
     ("tokens_used", "SELECT day * 86400000 AS at, prompt_tokens, completion_tokens FROM usage WHERE member_id = ?"),
     ("imported_activity", "SELECT kind, content, created_at FROM activity WHERE member_id = ?"),
 ];
-const JSON_COLUMNS: &[&str] =
-    &["interests", "profile", "offered", "hidden_card", "tools", "subject", "outcome", "draft", "categories"];
+const JSON_COLUMNS: &[&str] = &[
+    "interests",
+    "profile",
+    "offered",
+    "hidden_card",
+    "tools",
+    "subject",
+    "outcome",
+    "draft",
+    "categories",
+    "line",
+];
 
 const MESSAGES: &str = "
     SELECT posts.id, posts.created_at, handle, content,
@@ -47,6 +59,12 @@ const MESSAGES: &str = "
     WHERE posts.id IN (SELECT id FROM posts WHERE author_id = ?1 UNION ALL SELECT post_id FROM inbox WHERE recipient_id = ?1)
         AND posts.id > ?2 AND content IS NOT NULL
     ORDER BY posts.id LIMIT ?3";
+
+/// Has the member's channel hand them their data.
+pub fn send(tx: &Tx<'_>, member: MemberId, route: &Route) -> Result<()> {
+    Outgoing { export: Some(Export { member, after_post: 0 }), ..route.message(route.say("export", ())?) }
+        .send(tx)
+}
 
 /// One file, and the next if the messages did not all fit.
 pub fn file(db: &Db, Export { member, mut after_post }: Export) -> Result<(Vec<u8>, Option<Export>)> {

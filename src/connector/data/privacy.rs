@@ -21,6 +21,8 @@ pub fn tell(tx: &Tx<'_>, settings: &Settings, route: &Route) -> Result<()> {
         "has_tools": settings.stack.is_some(),
         "asks": settings.community.consent == Consent::Ask,
         "join": settings.community.join,
+        "backup_days": settings.backup.keep_days,
+        "has_copies": settings.backup.copy_command.is_some(),
         "retention_days": settings.community.retention_days,
     });
     route.tell(tx, "privacy", values)

@@ -4,7 +4,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use crate::clock::{self, DAY, Millis};
-use crate::community::{members, memory};
+use crate::community::{members, memory, transcript};
 use crate::config::{Config, Settings};
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::store::Tx;
@@ -50,6 +50,7 @@ impl Handler for Sweeper {
 fn step(tx: &Tx<'_>, (member, post): Place, before: Millis) -> Result<Option<Place>> {
     if let Some(&last) = members::after(tx, member, MEMBERS_A_STEP)?.last() {
         engine::forgetting::age(tx, member + 1..=last, before)?;
+        transcript::age(tx, member + 1..=last, before)?;
         memory::age_activity(tx, member + 1..=last, before)?;
         return Ok(Some((last, post)));
     }

@@ -15,7 +15,7 @@ use super::live::Listing;
 use super::prompt::{self, Briefing};
 use super::{Connector, after_fault, callers, compactor, effects, outside, screening, summarizer};
 use crate::clock::{self, HOUR, Millis, SECOND};
-use crate::community::{MemberId, memory};
+use crate::community::{MemberId, alerts, memory};
 use crate::config::Settings;
 use crate::engine::{Answer, Errand, Fault, Meter, Turn, forgetting, history};
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
@@ -273,6 +273,7 @@ impl Attempt<'_> {
             spent.setting(),
         );
         Next::Done.with(move |tx| {
+            alerts::limit_reached(tx, setting)?;
             if limits::should_tell(tx, member)? {
                 tracing::warn!(member, "not answering until midnight UTC: {setting} is used up");
                 route.tell(tx, wording, ())?;

@@ -19,7 +19,7 @@ use crate::connector::Connector;
 use crate::messaging::endpoints;
 use handler::Agents;
 
-pub use ports::Ports;
+pub use ports::{Ports, change_agent};
 
 /// `stop` ends the event streams, which would otherwise hold up a shutdown.
 pub fn routes(connector: Arc<Connector>, stop: CancellationToken) -> Router {

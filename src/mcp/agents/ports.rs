@@ -17,6 +17,7 @@ use crate::connector::Connector;
 use crate::http;
 use crate::mcp::http::Service;
 use crate::messaging::endpoints::{self, Role};
+use crate::store::{Store, Tx};
 
 pub struct Ports {
     connector: Arc<Connector>,
@@ -76,4 +77,20 @@ impl Ports {
         tokio::spawn(http::serve(listener, routes, close.clone()));
         Ok(close)
     }
+}
+
+/// Changes an endpoint, and has a running server follow at once: its listener is evicted, and its port opened or closed.
+pub async fn change_agent<T: Send + 'static>(
+    store: &Store,
+    ports: Option<&Ports>,
+    name: String,
+    change: impl FnOnce(&Tx<'_>, &str) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (before, result) =
+        store.write(move |tx| Ok((endpoints::named(tx, &name).ok(), change(tx, &name)?))).await?;
+    if let Some(ports) = ports {
+        before.inspect(|access| ports.evict(access.endpoint));
+        ports.refresh().await?;
+    }
+    Ok(result)
 }

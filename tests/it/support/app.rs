@@ -1,7 +1,7 @@
 //! Runs the binary in a folder of its own, with no variables but those that a test gives it.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
@@ -21,6 +21,7 @@ pub struct App {
     working_folder: String,
     server: Option<Child>,
     log: Arc<Mutex<String>>,
+    printed: Arc<Mutex<String>>,
 }
 
 pub struct Output {
@@ -42,6 +43,7 @@ impl App {
             working_folder: String::new(),
             server: None,
             log: Arc::default(),
+            printed: Arc::default(),
         };
         let home = app.folder.path().to_str().unwrap().to_owned();
         app.set(&[
@@ -116,13 +118,20 @@ impl App {
     }
 
     pub async fn start(&mut self) {
+        self.start_with(&[]).await;
+    }
+
+    pub async fn start_with(&mut self, flags: &[&str]) {
         self.kill();
-        let mut server = self.command(&["serve"]).stderr(Stdio::piped()).spawn().unwrap();
-        let (lines, log, from) =
-            (BufReader::new(server.stderr.take().unwrap()).lines(), self.log.clone(), self.log().len());
-        std::thread::spawn(move || {
-            lines.map_while(Result::ok).for_each(|line| log.lock().unwrap().push_str(&(line + "\n")))
-        });
+        let from = self.log().len();
+        let mut server = self
+            .command(&[&["serve"], flags].concat())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        collect(server.stdout.take().unwrap(), self.printed.clone());
+        collect(server.stderr.take().unwrap(), self.log.clone());
         self.server = Some(server);
         let ports = until("the server to listen", || {
             let log = self.log();
@@ -175,6 +184,14 @@ impl App {
         self.log.lock().unwrap().clone()
     }
 
+    /// All of the server's standard output, once it has `part`.
+    pub async fn printed(&self, part: &str) -> String {
+        until(&format!("{part:?} to be printed"), || {
+            Some(self.printed.lock().unwrap().clone()).filter(|all| all.contains(part))
+        })
+        .await
+    }
+
     pub async fn logged(&self, part: &str) {
         until(&format!("{part:?} in the log"), || self.log().contains(part).then_some(())).await;
     }
@@ -194,6 +211,11 @@ impl App {
     pub fn count(&self, query: &str) -> i64 {
         self.database().query_row(query, [], |row| row.get(0)).unwrap()
     }
+}
+
+fn collect(output: impl Read + Send + 'static, into: Arc<Mutex<String>>) {
+    let lines = BufReader::new(output).lines().map_while(Result::ok);
+    std::thread::spawn(move || lines.for_each(|line| into.lock().unwrap().push_str(&(line + "\n"))));
 }
 
 impl Drop for App {

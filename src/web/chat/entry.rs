@@ -1,0 +1,216 @@
+//! The ways into the chat: an invite, a link from `/link`, or the operator's own session.
+
+use std::net::SocketAddr;
+
+use anyhow::Result;
+use axum::Form;
+use axum::extract::{ConnectInfo, Path};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Redirect};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Chatter, account_of, language, new_account, take_in};
+use crate::community::invites::{self, Terms};
+use crate::community::keys::{self, Holder, Purpose};
+use crate::community::{MemberId, admission, directory, members};
+use crate::config::Settings;
+use crate::connector::{self, Input};
+use crate::store::{self, Tx};
+use crate::web::fault::{Answer, Fault};
+use crate::web::sessions::Door;
+use crate::web::{State, Web};
+use crate::wording;
+
+/// The name under which the store keeps the member that the operator chats as.
+const OPERATORS_MEMBER: &str = "web.operator";
+
+const LABELS: &[&str] = &[
+    "message",
+    "send",
+    "reply",
+    "replying",
+    "download",
+    "sign_out",
+    "sign_out_warning",
+    "offline",
+    "unsent",
+    "typing",
+    "name",
+    "name_help",
+    "join",
+    "go_on",
+    "shut",
+    "expired",
+];
+
+pub async fn page(web: State, chatter: Result<Chatter, Fault>, headers: HeaderMap) -> Answer {
+    let Chatter { member, key, language } = match chatter {
+        Ok(chatter) => chatter,
+        Err(Fault(StatusCode::UNAUTHORIZED, _)) => return stranger(&web, &headers).await,
+        Err(fault) => return Err(fault),
+    };
+    let renewed = key.clone();
+    let visit = move |tx: &Tx<'_>| {
+        keys::renew(tx, &renewed, Holder::Member(member))?;
+        account_of(tx, member)?;
+        directory::person(tx, member)
+    };
+    let person = web.store.write(visit).await?;
+    let is_operator = web.session(&headers, Door::Console).await?.is_some();
+    let values = json!({ "person": person, "is_operator": is_operator, "commands": connector::menu(language.as_deref(), false)? });
+    Ok(web.with_session(&headers, Holder::Member(member), &key, show(&web, &headers, "chat", values)?))
+}
+
+async fn stranger(web: &Web, headers: &HeaderMap) -> Answer {
+    if web.session(headers, Door::Console).await?.is_none() {
+        return Ok((StatusCode::UNAUTHORIZED, notice(web, headers, "shut")?).into_response());
+    }
+    let known = web
+        .store
+        .read(|db| operators_member(db)?.map(|member| directory::person(db, member)).transpose())
+        .await?;
+    show(web, headers, "chat-entry", json!({ "action": "/admin/chat", "person": known }))
+}
+
+pub async fn shut(web: State, headers: HeaderMap) -> Answer {
+    notice(&web, &headers, "shut")
+}
+
+/// It asks first, so that no preview of the link uses it up, and no one is slipped into another's chat.
+pub async fn confirm(
+    web: State,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    Path(key): Path<String>,
+    headers: HeaderMap,
+) -> Answer {
+    web.sign_ins.check(peer, &headers)?;
+    let find = move |db: &_| {
+        keys::holder(db, Purpose::SignIn, &key)?
+            .and_then(Holder::member)
+            .map(|member| directory::person(db, member))
+            .transpose()
+    };
+    match web.store.read(find).await? {
+        Some(person) => show(&web, &headers, "chat-entry", json!({ "person": person })),
+        None => expired(&web, &headers),
+    }
+}
+
+pub async fn sign_in(
+    web: State,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    Path(key): Path<String>,
+    headers: HeaderMap,
+) -> Answer {
+    web.sign_ins.check(peer, &headers)?;
+    web.sign_in(&headers, Door::Chat, key).await?.map_or_else(|| expired(&web, &headers), Ok)
+}
+
+pub async fn introduce(
+    web: State,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    Path(code): Path<String>,
+    headers: HeaderMap,
+) -> Answer {
+    // An invite is the one link that a member has kept, and must not make a second member of them.
+    if web.session(&headers, Door::Chat).await?.is_some() {
+        return Ok(Redirect::to("/chat").into_response());
+    }
+    web.sign_ins.check(peer, &headers)?;
+    if !web.store.read(move |db| invites::is_open(db, &code)).await? {
+        return expired(&web, &headers);
+    }
+    show(&web, &headers, "chat-entry", json!({ "purpose": web.connector.config.get().community.purpose }))
+}
+
+#[derive(Deserialize)]
+pub struct Newcomer {
+    #[serde(default)]
+    name: String,
+}
+
+pub async fn join(
+    web: State,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    Path(code): Path<String>,
+    headers: HeaderMap,
+    Form(Newcomer { name }): Form<Newcomer>,
+) -> Answer {
+    web.sign_ins.check(peer, &headers)?;
+    let (settings, language) = (web.connector.config.get(), language(&headers));
+    let joining = move |tx: &Tx<'_>| {
+        invites::is_open(tx, &code)?.then(|| admit(tx, &settings, name, language, code)).transpose()
+    };
+    match web.store.write(move |tx| joining(tx)?.map(|member| open_session(tx, member)).transpose()).await? {
+        Some((holder, key)) => Ok(web.with_session(&headers, holder, &key, Redirect::to("/chat"))),
+        None => expired(&web, &headers),
+    }
+}
+
+/// The operator chats as one member of their own, who is an organiser.
+pub async fn join_as_operator(
+    web: State,
+    headers: HeaderMap,
+    Form(Newcomer { name }): Form<Newcomer>,
+) -> Answer {
+    let (settings, language) = (web.connector.config.get(), language(&headers));
+    let joining = move |tx: &Tx<'_>| {
+        let member = match operators_member(tx)? {
+            Some(known) => known,
+            None => admit(
+                tx,
+                &settings,
+                name,
+                language,
+                invites::issue(tx, Terms { uses: 1, days: 1, is_organiser: true }, None)?.code,
+            )?,
+        };
+        store::set_value(tx, OPERATORS_MEMBER, &member.to_string())?;
+        open_session(tx, member)
+    };
+    let (holder, key) = web.store.write(joining).await?;
+    Ok(web.with_session(&headers, holder, &key, Redirect::to("/chat")))
+}
+
+fn operators_member(db: &store::Db) -> Result<Option<MemberId>> {
+    let Some(member) = store::value(db, OPERATORS_MEMBER)?.and_then(|id| id.parse().ok()) else {
+        return Ok(None);
+    };
+    Ok(admission::is_in(db, member)?.then_some(member))
+}
+
+/// They come in as on Telegram: by `/start` with the invite's code.
+fn admit(
+    tx: &Tx<'_>,
+    settings: &Settings,
+    name: String,
+    language: Option<String>,
+    code: String,
+) -> Result<MemberId> {
+    let account = new_account(name, language);
+    take_in(tx, settings, account.clone(), Input::Command { name: "start".into(), arguments: code })?;
+    members::of_account(tx, &account)?.ok_or_else(|| anyhow::anyhow!("an open invite let no one in"))
+}
+
+fn open_session(tx: &Tx<'_>, member: MemberId) -> Result<(Holder, String)> {
+    Ok((Holder::Member(member), keys::issue(tx, Purpose::Session, Holder::Member(member))?))
+}
+
+fn expired(web: &Web, headers: &HeaderMap) -> Answer {
+    Ok((StatusCode::UNAUTHORIZED, notice(web, headers, "expired")?).into_response())
+}
+
+fn notice(web: &Web, headers: &HeaderMap, label: &str) -> Answer {
+    show(web, headers, "chat-entry", json!({ "notice": label }))
+}
+
+fn show(web: &Web, headers: &HeaderMap, page: &str, mut values: Value) -> Answer {
+    let language = language(headers);
+    for label in LABELS {
+        values["say"][label] = wording::say(language.as_deref(), &format!("label_web_{label}"), ())?.into();
+    }
+    values["say"]["cancel"] = wording::say(language.as_deref(), "button_cancel", ())?.into();
+    values["language"] = wording::spoken(language.as_deref()).into();
+    web.page(page, values)
+}
