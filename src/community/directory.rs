@@ -69,15 +69,28 @@ pub fn look_up(db: &Db, typed: &str) -> Result<Lookup> {
     })
 }
 
-/// Whoever `typed` names beyond doubt: by a handle that they hold or held, or by a whole name that is theirs alone.
+/// Whoever `typed` names beyond doubt: by a handle that they hold or held, or by a whole name, if it
+/// fits no one else. An agent's name is the operator's choice, so typed as it is, it means the agent.
 pub fn exactly(db: &Db, typed: &str) -> Result<Option<Person>> {
-    if let Some(holder) = identities::by_handle(db, &typed_key(typed))? {
-        return person(db, holder.id).map(Some);
-    }
+    let is_handle = identities::by_handle(db, &typed_key(typed))?.is_some();
     Ok(match look_up(db, typed)? {
-        Lookup::Found(person) if person.is_named_exactly(typed) => Some(person),
+        Lookup::Found(person) if is_handle || person.is_named_exactly(typed) => Some(person),
+        Lookup::Ambiguous(people) => {
+            people.into_iter().find(|person| person.is_agent && person.handle == typed)
+        }
         _ => None,
     })
+}
+
+/// Members whose handle or name starts with what was typed, whether or not they have a card.
+pub fn starting_with(db: &Db, typed: &str, limit: u32) -> Result<Vec<MemberId>> {
+    let key = typed_key(typed);
+    db.all(
+        "SELECT * FROM (SELECT id FROM handles JOIN members ON id = identity_id WHERE handle BETWEEN ?1 AND ?2 LIMIT ?3)
+         UNION SELECT * FROM (SELECT id FROM members WHERE name_key BETWEEN ?1 AND ?2 LIMIT ?3) LIMIT ?3",
+        (&key, format!("{key}{}", char::MAX), if key.is_empty() { 0 } else { limit }),
+        |row| row.get(0),
+    )
 }
 
 pub fn person(db: &Db, id: MemberId) -> Result<Person> {
@@ -102,7 +115,7 @@ pub(super) fn name_keys(name: &str) -> (String, String) {
     (fold(name), fold(name.split_whitespace().next().unwrap_or_default()))
 }
 
-fn typed_key(typed: &str) -> String {
+pub fn typed_key(typed: &str) -> String {
     let (key, _) = name_keys(typed.trim().trim_end_matches([',', ':']));
     key.trim_start_matches("agent:").trim_start_matches('@').into()
 }

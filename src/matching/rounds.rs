@@ -99,7 +99,10 @@ fn hold(tx: &Tx<'_>, plan: &Plan) -> Result<bool> {
     if latest(tx)?.is_some_and(|(id, _)| id != plan.after_round) {
         return Ok(false);
     }
-    let round = tx.insert("INSERT INTO rounds (held_at) VALUES (?)", [clock::now()])?;
+    let round = tx.insert(
+        "INSERT INTO rounds (held_at, pairs) VALUES (?, ?)",
+        [clock::now(), plan.pairs.len().try_into()?],
+    )?;
     let has_card = |member| cards::get(tx, member).map(|card| card.is_some());
     for &(one, other) in &plan.pairs {
         // Planning takes a while, in which either may have left, or asked for the other.
@@ -158,6 +161,18 @@ fn schedule_next(tx: &Tx<'_>, settings: &Settings) -> Result<()> {
 
 fn latest(db: &Db) -> Result<Option<(i64, Millis)>> {
     db.one("SELECT id, held_at FROM rounds ORDER BY id DESC LIMIT 1", [], |row| row.try_into())
+}
+
+/// Asks a member to take part, if there is a schedule and they have never been asked.
+pub fn ask_once(tx: &Tx<'_>, settings: &Settings, member: MemberId) -> Result<()> {
+    match members::home(tx, member)? {
+        Some(home)
+            if settings.rounds.schedule.is_some() && participation::get(tx, member)?.in_rounds.is_none() =>
+        {
+            show(tx, settings, member, &home)
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Says whether a member takes part, and offers the other choice.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::{self, DAY, HOUR, SECOND};
 use crate::community::outbox::{Outgoing, Route};
-use crate::community::{MemberId, announcements, cards, handles, members};
+use crate::community::{MemberId, announcements, cards, handles, members, reports, transcript};
 use crate::connector::{Connector, compactor, limits, requests, sharing, summarizer, turn};
 use crate::engine::forgetting;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
@@ -59,18 +59,25 @@ pub fn erase(tx: &Tx<'_>, member: MemberId, route: Option<&Route>) -> Result<()>
     events::erase_of(tx, member)?;
     limits::erase_usage(tx, member)?;
     members::erase(tx, member)?;
+    tx.announce_to(member);
     held.iter().try_for_each(|handle| recall(tx, handle))?;
     jobs::enqueue(tx, KIND, &member.to_string(), &Erasure { handles: held, after: 0, route: route.cloned() })
 }
 
 /// Takes back what is on its way to others about `handle`, and the failed work that had read their card.
 fn recall(tx: &Tx<'_>, handle: &str) -> Result<()> {
-    for (job, has_failed) in jobs::containing(tx, &format!("`{handle}`"))? {
-        let Ok(message) = job.payload::<Outgoing>() else { continue };
-        jobs::cancel(tx, &job)?;
-        // Someone may be waiting for that answer.
-        if !has_failed && message.carries.is_none() && message.choices.is_empty() {
-            message.to.tell(tx, "about_someone_gone", ())?;
+    for mention in handles::mentions(handle) {
+        for (job, has_failed) in jobs::containing(tx, &mention)? {
+            let Ok(message) = job.payload::<Outgoing>() else { continue };
+            jobs::cancel(tx, &job)?;
+            match message.choices.first().map(|choice| choice.value.strip_prefix(reports::PREFIX)) {
+                Some(Some(choice)) => reports::show_again(tx, &message.to, choice)?,
+                // Someone may be waiting for that answer.
+                None if !has_failed && message.carries.is_none() => {
+                    message.to.tell(tx, "about_someone_gone", ())?
+                }
+                _ => {}
+            }
         }
     }
     let failed = jobs::containing(tx, &format!(r#"\"handle\":\"{handle}\""#))?
@@ -120,7 +127,16 @@ fn blank_next(tx: &Tx<'_>, erasure: Erasure) -> Result<Erasure> {
     };
     let instead = wording::say(None, "about_someone_gone", ())?;
     for handle in &erasure.handles {
-        forgetting::blank_mentions(tx, erasure.after + 1..=last, handle, &instead)?;
+        for mention in handles::mentions(handle).iter().chain([&format!(r#""handle":"{handle}""#)]) {
+            transcript::drop_mentions(tx, erasure.after + 1..=last, mention)?;
+        }
+        forgetting::blank_mentions(
+            tx,
+            erasure.after + 1..=last,
+            handle,
+            &handles::mentions(handle),
+            &instead,
+        )?;
     }
     Ok(Erasure { after: last, ..erasure })
 }

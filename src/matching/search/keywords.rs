@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use super::best;
+use super::best::best;
 use super::vocabulary::{self, Forms};
 use crate::community::MemberId;
 use crate::community::terms::{self, Request, Side};
@@ -67,7 +67,7 @@ impl Query {
         };
         let mut counts = vec![0.0; self.terms.len()];
         let mut follows_last = vec![false; self.terms.len()];
-        db.each(
+        db.all(
             "SELECT name, about, interests, seeks FROM card_words WHERE member_id = ?",
             [member],
             |row| {
@@ -112,7 +112,7 @@ pub fn shortlist(db: &Db, terms: &[Term], limit: usize) -> Result<Vec<MemberId>>
     for (term, terms_left) in terms.iter().zip((1..=terms.len() as u32).rev()) {
         // A word holds no quotation mark, so nothing typed is syntax.
         let any_form = format!("\"{}\"", term.forms.words.join("\" OR \""));
-        db.each(
+        db.all(
             "SELECT rowid FROM card_index WHERE card_index MATCH ? ORDER BY rowid DESC LIMIT ?",
             (any_form, entries_left / terms_left),
             |row| {
@@ -122,5 +122,5 @@ pub fn shortlist(db: &Db, terms: &[Term], limit: usize) -> Result<Vec<MemberId>>
             },
         )?;
     }
-    Ok(best(weights, limit).into_iter().map(|(member, _)| member).collect())
+    Ok(best(weights, limit))
 }

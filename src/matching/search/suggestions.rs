@@ -4,17 +4,16 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::best;
-use super::fit::Judge;
+use super::best::best;
+use super::fit::{ASPECTS, Judge};
 use super::keywords::{self, Term};
+use super::sketches;
 use super::vocabulary::Forms;
 use crate::community::terms::Side;
 use crate::community::{MemberId, blocks};
 use crate::store::Db;
 
 const SHORTLIST: usize = 100;
-/// Below this, two cards share no more than a stray word.
-const LEAST_FIT: f32 = 0.06;
 
 pub fn for_member(db: &Db, member: MemberId, limit: usize) -> Result<Vec<MemberId>> {
     let mut judge = Judge::new(db)?;
@@ -27,16 +26,21 @@ pub fn for_member(db: &Db, member: MemberId, limit: usize) -> Result<Vec<MemberI
         let terms: Vec<Term> = mine.side(side).topics.iter().map(term).collect::<Result<_>>()?;
         others.extend(keywords::shortlist(db, &terms, SHORTLIST)?);
     }
+    for (side, their_side, _) in ASPECTS {
+        if let Some(meaning) = &mine.side(side).meaning {
+            others.extend(sketches::cards_near(db, meaning, their_side, SHORTLIST)?);
+        }
+    }
     let mut fitting = Vec::new();
     for other in others.into_iter().filter(|other| *other != member) {
         let theirs = judge.read(db, other)?;
         let fit = judge.fit(&mine, &theirs);
-        if fit >= LEAST_FIT
+        if fit >= judge.least_fit()
             && !blocks::has_blocked(db, member, other)?
             && !blocks::has_blocked(db, other, member)?
         {
             fitting.push((other, fit));
         }
     }
-    Ok(best(fitting, limit).into_iter().map(|(other, _)| other).collect())
+    Ok(best(fitting, limit))
 }
