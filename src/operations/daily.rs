@@ -60,7 +60,9 @@ impl Daily {
         if !is_daily {
             return pruned.map(|()| None);
         }
-        let (path, taken_at) = self.on_disk(take_if_due).await?;
+        // Settings that no longer load must not cost the backup.
+        let file = self.config.sources().ok().as_ref().and_then(super::settings_file);
+        let (path, taken_at) = self.on_disk(|data_dir| take_if_due(data_dir, file)).await?;
         let pruned = prune().await;
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         if let Some(command) = &settings.backup.copy_command
@@ -105,13 +107,13 @@ impl Handler for Daily {
 }
 
 /// The newest daily backup, and when it was taken.
-fn take_if_due(data_dir: &Path) -> Result<(PathBuf, Millis)> {
+fn take_if_due(data_dir: &Path, settings_file: Option<PathBuf>) -> Result<(PathBuf, Millis)> {
     let now = clock::now();
     let is_fresh = |backup: &backups::Kept| backup.is_daily && (0..DAY).contains(&(now - backup.taken_at));
     if let Some(fresh) = backups::kept(data_dir).into_iter().find(is_fresh) {
         return Ok((fresh.path, fresh.taken_at));
     }
-    let path = backups::take_daily(data_dir).context("take the daily backup")?;
+    let path = backups::take_daily(data_dir, settings_file).context("take the daily backup")?;
     tracing::info!("backed up to {}", path.display());
     Ok((path, now))
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use super::folder::{BACKUPS, DATABASE, LOCK, SETTINGS};
+use super::folder::{BACKUPS, SETTINGS};
 use super::inspection::Inspection;
 use super::staged::{self, Staged, UNFINISHED};
 use super::{Db, Folder, Tx, archive, disk};
@@ -53,7 +53,7 @@ pub fn take(
         "there is no data in {}; run this with the user and data_dir of `appliance serve`",
         data_dir.display()
     );
-    ensure!(!is_live(data_dir, path), "{} is the server's own file; choose another name", path.display());
+    Folder::refuse_own_file(data_dir, path)?;
     let (source, out) = (Inspection::of_folder(data_dir)?, Staged::new(path, may_replace)?);
     let folder = staged::folder_of(path);
     disk::ensure_room(folder, source.backup_bytes()?)?;
@@ -77,23 +77,20 @@ pub fn take(
     Ok(Taken { path: path.into(), bytes, taken_at, settings: settings.map(|_| settings_file) })
 }
 
-/// Whether replacing `path` would destroy what is being backed up.
-fn is_live(data_dir: &Path, path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_ours = [DATABASE, SETTINGS, LOCK].iter().any(|own| name.split('-').next() == Some(own));
-    is_ours && staged::folder_of(path).canonicalize().ok() == data_dir.canonicalize().ok()
-}
-
-pub fn take_daily(data_dir: &Path) -> Result<PathBuf> {
-    take_into_folder(data_dir, &format!("{DAILY}{}", archive::stamp(clock::now())))
+pub fn take_daily(data_dir: &Path, settings_file: Option<PathBuf>) -> Result<PathBuf> {
+    take_into_folder(data_dir, settings_file, &format!("{DAILY}{}", archive::stamp(clock::now())))
 }
 
 /// Its name has no time, so that an upgrade that fails at every restart cannot fill the disk.
 pub(super) fn take_before_upgrade(data_dir: &Path) -> Result<PathBuf> {
-    take_into_folder(data_dir, &format!("{BEFORE_UPGRADE}to-format-{}", super::schema::current_format()))
+    take_into_folder(
+        data_dir,
+        None,
+        &format!("{BEFORE_UPGRADE}to-format-{}", super::schema::current_format()),
+    )
 }
 
-fn take_into_folder(data_dir: &Path, name: &str) -> Result<PathBuf> {
+fn take_into_folder(data_dir: &Path, settings_file: Option<PathBuf>, name: &str) -> Result<PathBuf> {
     let folder = folder(data_dir);
     DirBuilder::new()
         .recursive(true)
@@ -103,7 +100,7 @@ fn take_into_folder(data_dir: &Path, name: &str) -> Result<PathBuf> {
         .with_context(|| format!("make the folder {}", folder.display()))?;
     // A mounted folder may not be ours to change. The files in it are private all the same.
     let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
-    Ok(take(data_dir, None, &folder.join(format!("{name}.tar")), true, &|_| {})?.path)
+    Ok(take(data_dir, settings_file, &folder.join(format!("{name}.tar")), true, &|_| {})?.path)
 }
 
 pub fn folder(data_dir: &Path) -> PathBuf {

@@ -4,12 +4,12 @@ use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 pub(super) const DATABASE: &str = "appliance.db";
 pub(super) const SETTINGS: &str = "appliance.toml";
 pub(super) const BACKUPS: &str = "backups";
-pub(super) const LOCK: &str = "appliance.lock";
+const LOCK: &str = "appliance.lock";
 
 /// Holds the folder's lock, which the kernel releases however the process ends.
 pub struct Folder {
@@ -48,6 +48,18 @@ impl Folder {
     /// Whether `path` holds a database.
     pub fn has_data(path: &Path) -> bool {
         path.join(DATABASE).exists()
+    }
+
+    /// Fails if writing `file` would destroy what the server keeps in `path`.
+    pub fn refuse_own_file(path: &Path, file: &Path) -> Result<()> {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let is_ours = [DATABASE, SETTINGS, LOCK].iter().any(|own| name.split('-').next() == Some(own));
+        ensure!(
+            !is_ours || super::staged::folder_of(file).canonicalize().ok() != path.canonicalize().ok(),
+            "{} is the server's own file; choose another name",
+            file.display()
+        );
+        Ok(())
     }
 
     /// Whether a process holds `path`, or might: another user's lock cannot be tried.

@@ -7,7 +7,7 @@ use indicatif::DecimalBytes;
 
 use crate::clock;
 use crate::config::{Loaded, Settings};
-use crate::operations::Request;
+use crate::operations::{Request, settings_file};
 use crate::server::control;
 use crate::store::inspection::Inspection;
 use crate::store::{backups, restore};
@@ -63,12 +63,6 @@ pub async fn take(loaded: &Loaded, Backup { path, force, json }: Backup) -> Resu
         path.display(),
         DecimalBytes(taken.bytes)
     ))
-}
-
-/// A setting from the TOML file has that file's path as its source.
-fn settings_file(loaded: &Loaded) -> Option<PathBuf> {
-    let sources = loaded.effective().into_iter().map(|setting| setting.source);
-    sources.filter(|source| source != "default").map(PathBuf::from).find(|path| path.is_file())
 }
 
 pub fn restore(settings: &Settings, Restore { path, force, json }: Restore) -> Result<String> {

@@ -11,6 +11,7 @@ use crate::config::Settings;
 use crate::operations::Request;
 use crate::operations::export::{Format, Page, What};
 use crate::server::control;
+use crate::store::Folder;
 use crate::store::staged::Staged;
 
 #[derive(clap::Args)]
@@ -28,10 +29,9 @@ pub struct Arguments {
 }
 
 pub async fn run(settings: &Settings, arguments: Arguments) -> Result<()> {
-    match arguments.output.clone() {
-        Some(path) => super::tidily(&path, write(settings, arguments)).await,
-        None => write(settings, arguments).await,
-    }
+    let Some(path) = arguments.output.clone() else { return write(settings, arguments).await };
+    Folder::refuse_own_file(&settings.data_dir, &path)?;
+    super::tidily(&path, write(settings, arguments)).await
 }
 
 async fn write(settings: &Settings, Arguments { what, format, output, force }: Arguments) -> Result<()> {

@@ -40,6 +40,7 @@ async fn plant(app: &App, name: &str, days: u64) -> PathBuf {
 async fn one_is_taken_a_day_and_copied_once() {
     let mut world = World::start(&[("APPLIANCE_BACKUP__COPY_COMMAND", r#"echo "$1" >> copied"#)]).await;
     world.join(ANA, "I build boats").await;
+    world.app.write("appliance.toml", "community.name = 'Makers'");
     let backups = world.app.data_dir().join("backups");
     assert!(!backups.exists() && (3..=5).contains(&world.app.count(WAIT_MINUTES)));
 
@@ -53,6 +54,7 @@ async fn one_is_taken_a_day_and_copied_once() {
     assert_eq!(fs::read_to_string(&copied).unwrap(), format!("{}\n", path.display()));
     world.app.json(&["restore", path.to_str().unwrap(), "--data-dir", "new"]).await;
     assert_has!(world.app.run(&["export", "--data-dir", "new"]).await.out, "I build boats");
+    assert_has!(fs::read_to_string(world.app.folder.path().join("new/appliance.toml")).unwrap(), "Makers");
 
     let yesterdays = backups.join("appliance-daily-yesterday.tar");
     fs::rename(path, &yesterdays).unwrap();

@@ -95,6 +95,7 @@ async fn pages_join_up_in_a_file_and_in_the_stream() {
     let text = std::fs::read_to_string(path).unwrap();
     assert!(cells(&text).iter().map(|row| row[0].parse::<i64>().unwrap()).eq(1..=3000));
     assert_has!(world.app.error(&arguments).await, "already exists", "--force");
+    assert_has!(world.app.error(&["export", "-o", "data/appliance.db", "--force"]).await, "own file");
 
     let store = Store::open(&world.app.data_dir()).unwrap();
     let pages: Vec<_> = export::stream(store, What::Members, Format::Csv).try_collect().await.unwrap();
