@@ -61,7 +61,7 @@ impl Daily {
             return pruned.map(|()| None);
         }
         // Settings that no longer load must not cost the backup.
-        let file = self.config.sources().ok().as_ref().and_then(super::settings_file);
+        let file = self.config.sources().ok().map(|loaded| loaded.file);
         let (path, taken_at) = self.on_disk(|data_dir| take_if_due(data_dir, file)).await?;
         let pruned = prune().await;
         let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();

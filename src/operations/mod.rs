@@ -7,7 +7,6 @@ pub mod export;
 mod metrics;
 pub mod status;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -16,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::clock::Millis;
-use crate::config::{Config, Loaded};
+use crate::config::Config;
 use crate::health::Health;
 use crate::jobs::Handler;
 use crate::store::{Store, backups};
@@ -32,12 +31,6 @@ pub fn routes(store: &Store, config: &Config, health: &Health) -> Router {
 /// Called at start-up and after the settings change.
 pub async fn follow_settings(store: &Store, _config: &Config) -> Result<()> {
     store.write(daily::schedule).await
-}
-
-/// The settings file in use, for a backup to hold. A setting from it has its path as its source.
-pub fn settings_file(loaded: &Loaded) -> Option<PathBuf> {
-    let sources = loaded.effective().into_iter().map(|setting| setting.source);
-    sources.filter(|source| source != "default").map(PathBuf::from).find(|path| path.is_file())
 }
 
 /// What the CLI asks of a running server.

@@ -7,7 +7,7 @@ use indicatif::DecimalBytes;
 
 use crate::clock;
 use crate::config::{Loaded, Settings};
-use crate::operations::{Request, settings_file};
+use crate::operations::Request;
 use crate::server::control;
 use crate::store::inspection::Inspection;
 use crate::store::{backups, restore};
@@ -40,7 +40,7 @@ pub struct Restore {
 
 pub async fn take(loaded: &Loaded, Backup { path, force, json }: Backup) -> Result<String> {
     let (data_dir, bar) = (&loaded.settings.data_dir, super::progress("{msg}")?);
-    let (from, settings_file, to) = (data_dir.clone(), settings_file(loaded), path.clone());
+    let (from, settings_file, to) = (data_dir.clone(), Some(loaded.file.clone()), path.clone());
     let take = move || backups::take(&from, settings_file, &to, force, &|step| bar.set_message(step));
     let taken = super::tidily(&path, async { tokio::task::spawn_blocking(take).await? }).await;
     let taken = taken.context("no backup was written")?;
