@@ -40,7 +40,7 @@ pub struct Restore {
 
 pub async fn take(loaded: &Loaded, Backup { path, force, json }: Backup) -> Result<String> {
     let (data_dir, bar) = (&loaded.settings.data_dir, super::progress("{msg}")?);
-    let (from, settings_file, to) = (data_dir.clone(), settings_file(loaded), path.clone());
+    let (from, settings_file, to) = (data_dir.clone(), Some(loaded.file.clone()), path.clone());
     let take = move || backups::take(&from, settings_file, &to, force, &|step| bar.set_message(step));
     let taken = super::tidily(&path, async { tokio::task::spawn_blocking(take).await? }).await;
     let taken = taken.context("no backup was written")?;
@@ -63,12 +63,6 @@ pub async fn take(loaded: &Loaded, Backup { path, force, json }: Backup) -> Resu
         path.display(),
         DecimalBytes(taken.bytes)
     ))
-}
-
-/// A setting from the TOML file has that file's path as its source.
-fn settings_file(loaded: &Loaded) -> Option<PathBuf> {
-    let sources = loaded.effective().into_iter().map(|setting| setting.source);
-    sources.filter(|source| source != "default").map(PathBuf::from).find(|path| path.is_file())
 }
 
 pub fn restore(settings: &Settings, Restore { path, force, json }: Restore) -> Result<String> {
