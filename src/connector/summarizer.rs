@@ -105,7 +105,9 @@ impl Summarizer {
         let engine = &self.0.engine;
         if draft.profile.is_none() {
             let room = errand.settings.model.context_tokens.get() as usize / 2;
-            let input = json!({ "conversation": window::transcript(&engine.recent(errand).await?, room), "previous_profile": previous });
+            // A profile is made of the member's own words.
+            let said = window::abridged(&engine.recent(errand).await?, window::is_question);
+            let input = json!({ "conversation": window::transcript(&said, room), "previous_profile": previous });
             let instructions = assets::prompt("summarizer", ())?;
             let task =
                 Task { instructions: &instructions, input: &input.to_string(), schema: Some(&schema()) };

@@ -15,6 +15,8 @@ pub struct Compaction {
     pub(super) room: usize,
     /// The most exchanges to leave word for word.
     pub(super) keep: usize,
+    /// The start of the thread that was found too long, if that is the reason.
+    pub(super) crowded_from: Option<i64>,
 }
 
 impl Engine {
@@ -25,6 +27,10 @@ impl Engine {
         loop {
             let (thread, has_more) =
                 self.store.read(move |db| history::thread_from_start(db, member)).await?;
+            // A turn that ran beside the last compaction saw the thread as it was. A second would cost the cache again.
+            if folded == 0 && plan.crowded_from.is_some_and(|from| from != thread.first_seq) {
+                return Ok(0);
+            }
             let exchanges = &thread.exchanges;
             let Some(last_seq) = exchanges.last().map(|exchange| exchange.seq) else { return Ok(folded) };
             let wanted = window::to_fold(exchanges, plan.keep, plan.room);
@@ -35,7 +41,8 @@ impl Engine {
 
             let mut digest = thread.digest;
             if count > 0 {
-                let input = json!({ "earlier_notes": digest, "conversation": window::transcript(&exchanges[..count], plan.room) });
+                let said = window::abridged(&exchanges[..count], window::is_specific);
+                let input = json!({ "earlier_notes": digest, "conversation": window::transcript(&said, plan.room) });
                 let task = Task {
                     instructions: &assets::prompt("digest", ())?,
                     input: &input.to_string(),

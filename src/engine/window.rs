@@ -4,6 +4,7 @@
 //! the same from turn to turn, and a provider's prefix cache covers it.
 
 use serde_json::{Value, json};
+use unicode_segmentation::UnicodeSegmentation;
 
 use super::history::Exchange;
 use super::message::Message;
@@ -43,6 +44,30 @@ pub(super) fn count_within(sizes: impl Iterator<Item = usize>, room: usize) -> u
             used <= room
         })
         .count()
+}
+
+/// `exchanges` with each answer cut down to the sentences that `matter`, and its last one, which the
+/// member's next message may be answering. What the member said stays whole.
+pub fn abridged(exchanges: &[Exchange], matter: fn(&str) -> bool) -> Vec<Exchange> {
+    let cut = |exchange: &Exchange| {
+        let sentences: Vec<&str> = exchange.answer.unicode_sentences().collect();
+        let (last, rest) = sentences.split_last().unwrap_or((&"", &[]));
+        let kept = rest.iter().filter(|sentence| matter(sentence));
+        Exchange { asked: exchange.asked.clone(), answer: kept.chain([last]).copied().collect(), ..Exchange::default() }
+    };
+    exchanges.iter().map(cut).collect()
+}
+
+pub fn is_question(sentence: &str) -> bool {
+    sentence.contains(['?', '？', '؟'])
+}
+
+/// Whether a sentence is more than talk: a question, or one with a name, handle, number, link or emphasis.
+/// In a script without capitals there is no telling, so all are.
+pub fn is_specific(sentence: &str) -> bool {
+    let is_name = |word: &str| word.chars().any(char::is_uppercase) && word.split(['\'', '’']).next() != Some("I");
+    let is_mark = |c: char| c.is_numeric() || "`/*:".contains(c) || (c.is_alphabetic() && !c.is_lowercase() && !c.is_uppercase());
+    is_question(sentence) || sentence.contains(is_mark) || sentence.split_whitespace().skip(1).any(is_name)
 }
 
 /// Exchanges as data for a model to read, without tool traffic, in about `room` tokens at most.

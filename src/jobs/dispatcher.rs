@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::task::JoinSet;
@@ -43,7 +43,9 @@ impl Queue {
     /// Dropping the future abandons the running jobs to the next start.
     pub async fn run(mut self, stop: CancellationToken) {
         let mut tasks = JoinSet::new();
+        let mut seen = (self.store.read(table::latest_time).await.unwrap_or(0), Instant::now());
         loop {
+            self.follow_clock(&mut seen).await;
             // A job leaves `running` only here, before the look. So a snapshot that still shows
             // a job which has since finished can never start it again.
             while let Some(ended) = tasks.try_join_next() {
@@ -75,6 +77,18 @@ impl Queue {
                 () = stop.cancelled(), if !stopping => {}
             }
         }
+    }
+
+    /// If the wall clock has been set back since it was `seen`, work that was due would wait out the difference.
+    async fn follow_clock(&self, seen: &mut (Millis, Instant)) {
+        let (expected, now) = (seen.0 + Millis::try_from(seen.1.elapsed().as_millis()).unwrap_or(0), clock::now());
+        if expected - now > 2 * SECOND {
+            tracing::warn!("the clock has gone back {} s", (expected - now) / SECOND);
+            if self.store.write(move |tx| table::bring_forward(tx, expected)).await.is_err() {
+                return;
+            }
+        }
+        *seen = (clock::now(), Instant::now());
     }
 
     fn release(&mut self, ended: Result<(usize, JobId), tokio::task::JoinError>) {

@@ -164,6 +164,17 @@ pub fn prune_failed(tx: &Tx<'_>) -> Result<()> {
     Ok(())
 }
 
+/// A time that the clock has shown: when the newest job was added.
+pub(super) fn latest_time(db: &Db) -> Result<Millis> {
+    Ok(db.value("SELECT created_at FROM jobs ORDER BY id DESC LIMIT 1", [])?.unwrap_or(0))
+}
+
+/// Makes the jobs that the clock had reached, or nearly, due now. Later ones are set for a time of day, and keep it.
+pub(super) fn bring_forward(tx: &Tx<'_>, reached: Millis) -> Result<()> {
+    let bringing = "UPDATE jobs SET run_at = ?1 WHERE state = 'ready' AND run_at > ?1 AND run_at <= ?2 + ?3";
+    tx.run(bringing, [clock::now(), reached, clock::MINUTE]).map(drop)
+}
+
 /// The heads of one kind's lines, soonest first.
 pub(super) fn heads(db: &Db, kind: &str, limit: usize) -> Result<Vec<(JobId, Millis)>> {
     db.all(

@@ -109,7 +109,7 @@ async fn json_logs_have_a_span_for_each_turn_and_no_message_text() {
 #[tokio::test]
 async fn sighup_applies_new_settings_and_survives_bad_ones() {
     let world = World::start(&[]).await;
-    world.app.write("appliance.toml", "persona.prompt = 'You are a lighthouse.'\ntelegram.drafts = false");
+    world.app.write("appliance.toml", "persona.prompt = 'You are a lighthouse.'\nlog.format = 'json'");
     world.app.signal(Signal::HUP);
     world.app.logged("some of the changes need a restart").await;
     world.app.write("appliance.toml", "persona.promt = 'oops'");
