@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use appliance::community::cards::{self, Author};
+use appliance::community::index::EMBED;
 use appliance::community::members::{self, Account};
 use appliance::community::outbox::Channel;
 use appliance::community::{MemberId, Profile};
 use appliance::config::{Config, Flags, Settings};
 use appliance::health::{Health, State};
-use appliance::jobs::Queue;
+use appliance::jobs::{self, Queue};
 use appliance::matching::search::Finder;
 use appliance::store::{Store, Tx};
 use tokio_util::sync::CancellationToken;
@@ -41,7 +42,7 @@ impl Community {
     pub async fn work_off(&self) -> Result<()> {
         let stop = CancellationToken::new();
         let queue = tokio::spawn(Queue::new(self.store.clone(), self.finder.handlers()).run(stop.clone()));
-        while self.store.read(|db| db.exists("SELECT 1 FROM jobs", [])).await? {
+        while self.store.read(|db| jobs::is_busy(db, EMBED, "")).await? {
             self.check()?;
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
