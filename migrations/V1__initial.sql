@@ -65,6 +65,7 @@ CREATE TABLE members (
     joined_at      INTEGER NOT NULL,
     standing       TEXT NOT NULL DEFAULT 'member', -- or 'lapsed' on leaving the group, or 'banned'
     is_invited     INTEGER NOT NULL DEFAULT 0,     -- and so need not be in the group
+    web_invite_id  INTEGER,                        -- the invite by which they joined on the web
     is_organiser   INTEGER NOT NULL DEFAULT 0,
     checked_at     INTEGER NOT NULL DEFAULT 0      -- when they were last seen in the group
 ) STRICT;
@@ -128,6 +129,8 @@ CREATE TABLE invites (
     most_uses    INTEGER,
     uses         INTEGER NOT NULL DEFAULT 0,
     expires_at   INTEGER,
+    is_operators INTEGER NOT NULL DEFAULT 0, -- whoever opens it is the operator
+    is_off_web   INTEGER NOT NULL DEFAULT 0, -- someone who came by it on the web was banned
     issuer_id    INTEGER REFERENCES members ON DELETE CASCADE
 ) STRICT;
 
@@ -444,6 +447,7 @@ CREATE TABLE safety_events (
     categories TEXT NOT NULL,
     created_at INTEGER NOT NULL
 ) STRICT;
+CREATE INDEX safety_events_by_member ON safety_events (member_id);
 
 -- connector
 

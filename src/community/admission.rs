@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::members::{self, Account};
 use super::outbox::Channel;
-use super::{MemberId, cards, departed, tokens};
+use super::{MemberId, cards, departed, invites, tokens};
 use crate::clock::{self, DAY};
 use crate::config::{Join, Settings};
 use crate::store::{Db, Tx};
@@ -80,6 +80,7 @@ pub fn lapse(tx: &Tx<'_>, member: MemberId) -> Result<()> {
 /// Also works for a member who has been erased since they were reported.
 pub fn ban(tx: &Tx<'_>, member: MemberId) -> Result<()> {
     departed::set_banned(tx, member, true)?;
+    invites::close_to_web(tx, member)?;
     if tx.run("UPDATE members SET standing = 'banned', is_organiser = 0 WHERE id = ?", [member])? > 0 {
         withdraw(tx, member)?;
     }

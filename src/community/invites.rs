@@ -64,8 +64,35 @@ pub fn bot_link(db: &Db, payload: &str) -> Result<Option<String>> {
     Ok(store::value(db, BOT_USERNAME)?.map(|bot| format!("https://t.me/{bot}?start={payload}")))
 }
 
-pub fn is_open(db: &Db, code: &str) -> Result<bool> {
-    db.exists("SELECT 1 FROM invites WHERE hash = ? AND coalesce(uses < most_uses, 1) AND coalesce(expires_at > ?, 1)", (text::hash(code), clock::now()))
+/// An organiser's link that makes whoever opens it one member with the operator's web chat.
+pub fn issue_for_operator(tx: &Tx<'_>) -> Result<Issued> {
+    let issued = issue(tx, Terms { uses: 1, days: USUAL_DAYS, is_organiser: true }, None)?;
+    tx.run("UPDATE invites SET is_operators = 1 WHERE id = ?", [issued.invite.id]).map(|_| issued)
+}
+
+pub fn is_operators(db: &Db, code: &str) -> Result<bool> {
+    db.exists("SELECT 1 FROM invites WHERE hash = ? AND is_operators", [text::hash(code)])
+}
+
+pub fn note_web_join(tx: &Tx<'_>, member: MemberId, code: &str) -> Result<()> {
+    tx.run(
+        "UPDATE members SET web_invite_id = (SELECT id FROM invites WHERE hash = ?) WHERE id = ?",
+        (text::hash(code), member),
+    )
+    .map(drop)
+}
+
+/// Nothing marks a browser, so the invite that a banned member came by would let them straight back in.
+pub(super) fn close_to_web(tx: &Tx<'_>, banned: MemberId) -> Result<()> {
+    tx.run(
+        "UPDATE invites SET is_off_web = 1 WHERE id = (SELECT web_invite_id FROM members WHERE id = ?)",
+        [banned],
+    )
+    .map(drop)
+}
+
+pub fn is_open_on_web(db: &Db, code: &str) -> Result<bool> {
+    db.exists("SELECT 1 FROM invites WHERE hash = ? AND NOT is_off_web AND coalesce(uses < most_uses, 1) AND coalesce(expires_at > ?, 1)", (text::hash(code), clock::now()))
 }
 
 /// Uses up one place, and says whether the invite is an organiser's. `None` if it is of no use: spent,

@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 
-use super::MemberId;
-use crate::store::{Db, Tx};
+use super::{MemberId, admission};
+use crate::store::{self, Db, Tx};
+
+const OPERATOR: &str = "operator";
 
 pub fn is_one(db: &Db, member: MemberId) -> Result<bool> {
     db.exists("SELECT 1 FROM members WHERE id = ? AND is_organiser", [member])
@@ -18,4 +20,19 @@ pub fn set(tx: &Tx<'_>, member: MemberId, is_organiser: bool) -> Result<bool> {
     let change =
         "UPDATE members SET is_organiser = ?1 WHERE id = ?2 AND is_organiser != ?1 AND standing = 'member'";
     Ok(tx.run(change, (is_organiser, member))? > 0)
+}
+
+/// Whether any can be notified. The web chat shows an alert only to someone who is looking.
+pub fn any_on_telegram(db: &Db) -> Result<bool> {
+    db.exists("SELECT 1 FROM members CROSS JOIN accounts ON member_id = id WHERE is_organiser AND channel = 'telegram' AND reachable", [])
+}
+
+/// The member that the operator is, on either channel.
+pub fn operator(db: &Db) -> Result<Option<MemberId>> {
+    let Some(member) = store::value(db, OPERATOR)?.and_then(|id| id.parse().ok()) else { return Ok(None) };
+    Ok(admission::is_in(db, member)?.then_some(member))
+}
+
+pub fn set_operator(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    store::set_value(tx, OPERATOR, &member.to_string())
 }

@@ -10,7 +10,8 @@ use super::outbox::Choice;
 use crate::clock::{self, MINUTE, Millis};
 use crate::store::{Db, Json, Tx};
 
-const MOST_KEPT: u32 = 1000;
+const MOST_KEPT: u32 = 500;
+const MOST_BYTES: u32 = 1 << 20;
 const SECRET_KEPT_FOR: Millis = 10 * MINUTE;
 
 #[derive(Deserialize, Serialize)]
@@ -43,8 +44,10 @@ pub fn add(
 ) -> Result<Option<i64>> {
     tx.announce_to(member);
     tx.run(
-        "DELETE FROM chat_lines WHERE id = (SELECT id FROM chat_lines WHERE member_id = ? ORDER BY id DESC LIMIT 1 OFFSET ?)",
-        (member, MOST_KEPT),
+        "DELETE FROM chat_lines WHERE member_id = ?1 AND id <= (
+             SELECT id FROM (SELECT id, sum(max(octet_length(line), ?2)) OVER (ORDER BY id DESC) AS bytes FROM chat_lines WHERE member_id = ?1)
+             WHERE bytes > ?3 LIMIT 1)",
+        (member, MOST_BYTES / MOST_KEPT, MOST_BYTES),
     )?;
     tx.value(
         "INSERT OR IGNORE INTO chat_lines (member_id, created_at, fades_at, carries, line) VALUES (?, ?, ?, ?, ?) RETURNING id",
@@ -59,6 +62,11 @@ pub fn after(db: &Db, member: MemberId, after: i64, limit: u32) -> Result<Vec<(i
         (member, after, clock::now(), limit),
         |row| Ok((row.get(0)?, row.get(1)?, row.get::<_, Json<_>>(2)?.0)),
     )
+}
+
+/// Whether the line that a page last got is still there. After a restore it is not, and nor are those before it.
+pub fn has(db: &Db, member: MemberId, id: i64, at: Millis) -> Result<bool> {
+    db.exists("SELECT 1 FROM chat_lines WHERE id = ? AND member_id = ? AND created_at = ?", [id, member, at])
 }
 
 pub fn end_choices(tx: &Tx<'_>, member: MemberId, id: i64) -> Result<()> {

@@ -9,7 +9,7 @@ use super::linking;
 use crate::community::admission::{self, Pass, Standing};
 use crate::community::members::{self, Arrival};
 use crate::community::outbox::{Acknowledgement, Route};
-use crate::community::{consent, invites};
+use crate::community::{consent, invites, organisers};
 use crate::config::Settings;
 use crate::jobs;
 use crate::store::Tx;
@@ -62,7 +62,19 @@ pub fn enter(
         let values = json!({ "community": settings.community.name, "join": settings.community.join, "is_banned": is_banned, "had_code": code.is_some(), "has_data": visitor.member.is_some() });
         return turn_away(tx, settings, inbound, values).map(|()| None);
     }
+    let is_operator =
+        invite == Some(true) && code.map(|code| invites::is_operators(tx, code)).transpose()? == Some(true);
+    if is_operator
+        && visitor.member.is_none()
+        && let Some(operator) = organisers::operator(tx)?
+        && members::account(tx, operator, account.channel)?.is_none()
+    {
+        members::link(tx, account, operator)?;
+    }
     let arrival = members::arrive(tx, account, settings.safety.url.is_some())?;
+    if is_operator && organisers::operator(tx)?.is_none() {
+        organisers::set_operator(tx, arrival.member)?;
+    }
     if is_welcome {
         admission::let_in(tx, &visitor, arrival.member, pass)?;
     }

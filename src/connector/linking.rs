@@ -30,6 +30,16 @@ pub fn offer(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route) 
     )
 }
 
+/// `/link off`. Not from a browser, where it would lock out someone who has nothing else.
+pub fn end_sessions(tx: &Tx<'_>, member: MemberId, route: &Route) -> Result<()> {
+    let is_done = route.channel != Channel::Web;
+    if is_done {
+        keys::revoke_all(tx, Holder::Member(member))?;
+        tx.announce_to(member);
+    }
+    route.tell(tx, "link_ended", json!({ "is_done": is_done }))
+}
+
 /// The key in a link that was opened, or in the button that confirms it.
 pub fn key_in(inbound: &Inbound) -> Option<&str> {
     let tapped = if let Input::Tap { choice, .. } = &inbound.input { Some(choice.as_str()) } else { None };

@@ -107,7 +107,8 @@ impl Summarizer {
             let room = errand.settings.model.context_tokens.get() as usize / 2;
             // A profile is made of the member's own words.
             let said = window::abridged(&engine.recent(errand).await?, window::is_question);
-            let input = json!({ "conversation": window::transcript(&said, room), "previous_profile": previous });
+            let input =
+                json!({ "conversation": window::transcript(&said, room), "previous_profile": previous });
             let instructions = assets::prompt("summarizer", ())?;
             let task =
                 Task { instructions: &instructions, input: &input.to_string(), schema: Some(&schema()) };

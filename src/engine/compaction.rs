@@ -42,7 +42,8 @@ impl Engine {
             let mut digest = thread.digest;
             if count > 0 {
                 let said = window::abridged(&exchanges[..count], window::is_specific);
-                let input = json!({ "earlier_notes": digest, "conversation": window::transcript(&said, plan.room) });
+                let input =
+                    json!({ "earlier_notes": digest, "conversation": window::transcript(&said, plan.room) });
                 let task = Task {
                     instructions: &assets::prompt("digest", ())?,
                     input: &input.to_string(),

@@ -53,7 +53,11 @@ pub fn abridged(exchanges: &[Exchange], matter: fn(&str) -> bool) -> Vec<Exchang
         let sentences: Vec<&str> = exchange.answer.unicode_sentences().collect();
         let (last, rest) = sentences.split_last().unwrap_or((&"", &[]));
         let kept = rest.iter().filter(|sentence| matter(sentence));
-        Exchange { asked: exchange.asked.clone(), answer: kept.chain([last]).copied().collect(), ..Exchange::default() }
+        Exchange {
+            asked: exchange.asked.clone(),
+            answer: kept.chain([last]).copied().collect(),
+            ..Exchange::default()
+        }
     };
     exchanges.iter().map(cut).collect()
 }
@@ -65,8 +69,11 @@ pub fn is_question(sentence: &str) -> bool {
 /// Whether a sentence is more than talk: a question, or one with a name, handle, number, link or emphasis.
 /// In a script without capitals there is no telling, so all are.
 pub fn is_specific(sentence: &str) -> bool {
-    let is_name = |word: &str| word.chars().any(char::is_uppercase) && word.split(['\'', '’']).next() != Some("I");
-    let is_mark = |c: char| c.is_numeric() || "`/*:".contains(c) || (c.is_alphabetic() && !c.is_lowercase() && !c.is_uppercase());
+    let is_name =
+        |word: &str| word.chars().any(char::is_uppercase) && word.split(['\'', '’']).next() != Some("I");
+    let is_mark = |c: char| {
+        c.is_numeric() || "`/*:".contains(c) || (c.is_alphabetic() && !c.is_lowercase() && !c.is_uppercase())
+    };
     is_question(sentence) || sentence.contains(is_mark) || sentence.split_whitespace().skip(1).any(is_name)
 }
 

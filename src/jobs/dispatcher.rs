@@ -81,7 +81,8 @@ impl Queue {
 
     /// If the wall clock has been set back since it was `seen`, work that was due would wait out the difference.
     async fn follow_clock(&self, seen: &mut (Millis, Instant)) {
-        let (expected, now) = (seen.0 + Millis::try_from(seen.1.elapsed().as_millis()).unwrap_or(0), clock::now());
+        let (expected, now) =
+            (seen.0 + Millis::try_from(seen.1.elapsed().as_millis()).unwrap_or(0), clock::now());
         if expected - now > 2 * SECOND {
             tracing::warn!("the clock has gone back {} s", (expected - now) / SECOND);
             if self.store.write(move |tx| table::bring_forward(tx, expected)).await.is_err() {

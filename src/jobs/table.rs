@@ -141,8 +141,8 @@ pub fn retry_now(tx: &Tx<'_>, id: JobId) -> Result<bool> {
 /// Puts one failed job, or all of them, back in line. Returns how many.
 pub fn retry_failed(tx: &Tx<'_>, only: Option<JobId>) -> Result<usize> {
     let found: Vec<(JobId, String, String)> = tx.all(
-        "SELECT id, kind, key FROM jobs WHERE state = 'failed' AND id = coalesce(?, id) ORDER BY id",
-        [only],
+        "SELECT id, kind, key FROM jobs WHERE failures > 0 AND state = 'failed' AND id BETWEEN coalesce(?1, 0) AND coalesce(?1, ?2) ORDER BY id",
+        (only, JobId::MAX),
         |row| row.try_into(),
     )?;
     for (id, kind, key) in &found {

@@ -83,7 +83,8 @@ impl What {
                     ),
                     ("created_at", "created_at"),
                 ],
-                from: "introductions CROSS JOIN sides ON introduction_id = id AND member_id < other_id",
+                // Who asked for whom and was not taken up stays between them and the Connector.
+                from: "introductions CROSS JOIN sides ON introduction_id = id AND member_id < other_id AND stage IN ('made', 'followed_up')",
             },
             Self::Reports => Table {
                 kind: "report",

@@ -1,7 +1,7 @@
 //! The optional screener. It judges text; the connector decides what follows from a verdict.
 
 pub mod events;
-mod protocol;
+pub mod protocol;
 
 use std::time::Duration;
 

@@ -15,11 +15,12 @@ use crate::store::{Store, Tx};
 
 /// A part that is back within this was only a hiccup.
 const ALERT_AFTER: Duration = Duration::from_secs(10);
+const LOOK_AGAIN: Duration = Duration::from_secs(3600);
 
 /// Applies what the settings call for. A full disk must not stop start-up, so a failure is only logged.
-pub async fn apply(connector: &Connector, health: &Health) {
+pub async fn apply(connector: &Connector, health: &Health, before: Option<&Settings>) {
     let settings = connector.config.get();
-    note_parts(&settings, health);
+    note_parts(&settings, before, health);
     let schedule = move |tx: &Tx<'_>| {
         rounds::follow_settings(tx, &settings).and_then(|()| retention::follow_settings(tx, &settings))
     };
@@ -35,10 +36,12 @@ pub async fn apply(connector: &Connector, health: &Health) {
 
 /// Does so again after each change.
 pub fn settings(connector: Arc<Connector>, health: Health) -> impl Future<Output = ()> {
-    let mut changes = connector.config.changes();
+    let (mut changes, mut before) = (connector.config.changes(), connector.config.get());
     async move {
         while changes.changed().await.is_ok() {
-            apply(&connector, &health).await;
+            let now = changes.borrow_and_update().clone();
+            apply(&connector, &health, Some(&before)).await;
+            before = now;
         }
     }
 }
@@ -55,24 +58,29 @@ pub async fn health(store: Store, health: Health) {
         let note = move |tx: &Tx<'_>| {
             lasting.iter().try_for_each(|(part, state)| alerts::part_changed(tx, part, *state == State::Down))
         };
-        if store.write(note).await.is_ok() && changes.changed().await.is_err() {
-            return;
+        if store.write(note).await.is_ok() {
+            // An outage that began soon after the last is told of later, if it lasts.
+            let _ = tokio::time::timeout(LOOK_AGAIN, changes.changed()).await;
         }
     }
 }
 
-fn note_parts(settings: &Settings, health: &Health) {
+/// A part keeps its state unless its own settings have changed.
+fn note_parts(settings: &Settings, before: Option<&Settings>, health: &Health) {
     let state = |is_on: bool| if is_on { State::Untried } else { State::Off };
+    if before.is_none_or(|before| before.safety != settings.safety) {
+        health.set("screener", state(settings.safety.url.is_some()));
+        settings.safety.url.iter().for_each(|url| tracing::info!("screening with {url}"));
+    }
+    if before.is_some_and(|before| (&before.model, &before.harness) == (&settings.model, &settings.harness)) {
+        return;
+    }
     health.set("model", state(Engine::is_configured(settings)));
-    health.set("screener", state(settings.safety.url.is_some()));
     match (&settings.harness.url, &settings.model.url) {
         (Some(url), _) => tracing::info!(model = settings.model.name, "using harnessd at {url}"),
         (None, Some(url)) => tracing::info!(model = settings.model.name, "using the model API at {url}"),
         (None, None) => tracing::warn!(
             "only commands work: choose a model in the console, or set OPENAI_API_KEY or OPENAI_BASE_URL"
         ),
-    }
-    if let Some(url) = &settings.safety.url {
-        tracing::info!("screening with {url}");
     }
 }

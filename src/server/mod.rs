@@ -68,7 +68,7 @@ pub async fn serve(config: Config, demo: Option<Demo>) -> Result<()> {
     handlers.push(housekeeping::start(&store).await);
     helping.spawn(following::settings(connector.clone(), health.clone()));
     helping.spawn(following::health(store.clone(), health.clone()));
-    following::apply(&connector, &health).await;
+    following::apply(&connector, &health, None).await;
     if let Some(demo) = &demo {
         handlers.extend(demo.start(&connector).await?);
     }

@@ -25,7 +25,7 @@ pub fn open_current(path: &Path) -> Result<Db> {
          PRAGMA journal_size_limit = 16777216;",
     )?;
     migrations::runner().set_grouped(true).run(&mut db.0).context("update the database's format")?;
-    if super::signing_secret(&db).is_err() && !db.exists("SELECT 1 FROM posts", [])? {
+    if super::signing_secret(&db).is_err() && !db.exists("SELECT 1 FROM posts LIMIT 1", [])? {
         db.execute(
             "INSERT INTO instance (name, value) VALUES ('signing_secret', ?)",
             [crate::text::hex(&crate::ids::random::<32>())],

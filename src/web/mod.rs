@@ -7,6 +7,7 @@ mod guard;
 mod pages;
 mod sessions;
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -14,14 +15,17 @@ use axum::extract::DefaultBodyLimit;
 use axum::response::Redirect;
 use axum::routing::get;
 use axum::{Router, middleware};
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use tokio_util::sync::CancellationToken;
 
+use crate::community::MemberId;
 use crate::connector::Connector;
 use crate::health::Health;
 use crate::jobs::Handler;
 use crate::mcp::agents::Ports;
 use crate::store::{self, Store};
 
+const POSTS_A_MINUTE: NonZeroU32 = NonZeroU32::new(90).unwrap();
 const BODY_BYTES: usize = 256 << 10;
 
 pub struct Web {
@@ -36,6 +40,8 @@ pub struct Web {
     /// In cookies' names, since a browser does not keep apart two servers on one host.
     mark: String,
     sign_ins: sessions::Limiter,
+    /// Telegram holds its users to a pace. In the web chat nothing else would.
+    posts: DefaultKeyedRateLimiter<MemberId>,
 }
 
 type State = axum::extract::State<Arc<Web>>;
@@ -61,6 +67,7 @@ impl Web {
             stop,
             mark,
             sign_ins: sessions::Limiter::new(),
+            posts: RateLimiter::keyed(Quota::per_minute(POSTS_A_MINUTE)),
         }))
     }
 

@@ -155,9 +155,15 @@ fn trimming_to_any_budget_keeps_the_newest_and_never_parts_a_call_from_its_resul
 #[test]
 fn abridging_keeps_the_members_words_and_all_that_is_specific() {
     use appliance::engine::window;
-    let answer = "How lovely! I'm glad. Try `ana-27`. She is in Porto. It costs 5. Do you row? 東京がいい。Good luck.";
-    let exchanges = [appliance::engine::history::Exchange { asked: "So. Nice.".into(), answer: answer.into(), ..Default::default() }];
-    let [notes, summary] = [window::is_specific, window::is_question].map(|matter| window::abridged(&exchanges, matter).remove(0));
+    let answer =
+        "How lovely! I'm glad. Try `ana-27`. She is in Porto. It costs 5. Do you row? 東京がいい。Good luck.";
+    let exchanges = [appliance::engine::history::Exchange {
+        asked: "So. Nice.".into(),
+        answer: answer.into(),
+        ..Default::default()
+    }];
+    let [notes, summary] = [window::is_specific, window::is_question]
+        .map(|matter| window::abridged(&exchanges, matter).remove(0));
     assert_eq!((notes.asked.as_str(), notes.answer.as_str()), ("So. Nice.", &answer[22..]));
     assert_eq!(summary.answer, "Do you row? Good luck.");
 }

@@ -92,7 +92,10 @@ async fn replies_to_commands_cannot_pile_up_without_end() {
     for _ in 0..230 {
         world.telegram.say(ANA, "/help").await;
     }
-    assert_eq!(world.app.count("SELECT count(*) FROM jobs WHERE kind NOT IN ('housekeeping', 'backup')"), 201);
+    assert_eq!(
+        world.app.count("SELECT count(*) FROM jobs WHERE kind NOT IN ('housekeeping', 'backup')"),
+        201
+    );
     assert!(
         world.app.count("SELECT count(*) FROM jobs WHERE payload LIKE '%too many of your messages%'") > 0
     );

@@ -25,6 +25,8 @@ mod safety;
 mod search;
 mod server;
 mod settings;
+mod structure;
 mod supervision;
 mod svc;
+mod torture;
 mod web;

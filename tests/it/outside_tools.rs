@@ -20,9 +20,16 @@ const LONG_NAME: &str = "a_tool_whose_name_goes_on_and_on_for_longer_than_any_pr
 
 /// Someone else's MCP server, which wants a key.
 #[derive(Clone, Default)]
-struct Remote {
+pub struct Remote {
     calls: Arc<Mutex<Vec<Value>>>,
     outage: Arc<Mutex<Option<StatusCode>>>,
+}
+
+impl Remote {
+    pub async fn start(&self) -> String {
+        serve(Router::new().route("/mcp", axum::routing::post(answer)).with_state(self.clone())).await
+            + "/mcp"
+    }
 }
 
 async fn answer(State(remote): State<Remote>, headers: HeaderMap, Json(request): Json<Value>) -> Response {
@@ -64,7 +71,7 @@ async fn answer(State(remote): State<Remote>, headers: HeaderMap, Json(request):
 }
 
 /// A world whose stack has one server, described by `server` in YAML's flow style.
-async fn with_server(engine: Engine, server: &str, settings: &[(&str, &str)]) -> World {
+pub async fn with_server(engine: Engine, server: &str, settings: &[(&str, &str)]) -> World {
     let mut world = engine.prepare(&[("APPLIANCE_STACK", "s"), ("APPLIANCE_SVC__PROBE_SECONDS", "1")]).await;
     world.app.write("catalog/stacks/s/stack.yaml", "recipes: [r]");
     world
@@ -77,11 +84,9 @@ async fn with_server(engine: Engine, server: &str, settings: &[(&str, &str)]) ->
 
 async fn with_remote(engine: Engine, more: &str, settings: &[(&str, &str)]) -> (World, Remote) {
     let remote = Remote::default();
-    let url =
-        serve(Router::new().route("/mcp", axum::routing::post(answer)).with_state(remote.clone())).await;
-    let server = format!(
-        "url: '{url}/mcp?key=CANARY', tools: [Who.Am-I, hang, flood, big, typo, {LONG_NAME}], {more}"
-    );
+    let url = remote.start().await;
+    let server =
+        format!("url: '{url}?key=CANARY', tools: [Who.Am-I, hang, flood, big, typo, {LONG_NAME}], {more}");
     let world = with_server(engine, &server, &[&[("KEY", "CANARY-remote")], settings].concat()).await;
     world.until_part_is("tools:far", "ok").await;
     (world, remote)

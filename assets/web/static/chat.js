@@ -145,6 +145,7 @@ function offerCommands() {
 function listen() {
   const events = new EventSource("/chat/events");
   events.addEventListener("open", () => note());
+  events.addEventListener("from", ({ data }) => data === "0" && lines.replaceChildren());
   events.addEventListener("line", ({ data }) => following(() => show(JSON.parse(data))));
   events.addEventListener("draft", ({ data }) => {
     /** @type {string | null} */

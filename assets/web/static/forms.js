@@ -6,7 +6,10 @@
  * @param {string} reason
  */
 export function complain(form, reason) {
-  const notice = Object.assign(document.createElement("p"), { className: "notice bad", role: "alert", textContent: reason });
+  // The server speaks of settings by their keys, and the form by their labels.
+  const label = (/** @type {string} */ key) => form.querySelector(`label[for="${key}"]`)?.textContent;
+  const plain = reason.replace(/^bad value for (\S+) \(from .*?\):/, "$1:").replace(/\b[a-z]+\.[a-z_]+\b/g, (key) => (label(key) ? `“${label(key)}”` : key));
+  const notice = Object.assign(document.createElement("p"), { className: "notice bad", role: "alert", textContent: plain });
   form.append(notice);
   notice.scrollIntoView({ block: "nearest" });
 }

@@ -77,5 +77,8 @@ pub fn token(call: &Call<'_>) -> Result<()> {
 }
 
 pub fn link(call: &Call<'_>) -> Result<()> {
+    if call.arguments.eq_ignore_ascii_case("off") {
+        return linking::end_sessions(call.tx, call.member, call.route);
+    }
     linking::offer(call.tx, call.settings, call.member, call.route)
 }

@@ -58,7 +58,7 @@ const COMMANDS: &[(&str, &str, Part, Run)] = &[
     ("start", "", Basics, start),
     ("help", "", Basics, help),
     ("new", "", Basics, |call| call.tell("new_conversation", ())),
-    ("link", "", Basics, data::link),
+    ("link", " [off]", Basics, data::link),
     ("token", " [revoke]", Basics, data::token),
     ("announce", " TEXT", Organising, organising::announce),
     ("invite", " [uses]", Organising, organising::invite),

@@ -61,7 +61,9 @@ impl Run<'_> {
             store.write(move |tx| history::strip(tx, member, before_seq)).await?;
             older.iter().filter(|exchange| !exchange.work.is_empty()).count()
         } else {
-            self.engine.compact(self.errand, Compaction { room: self.history_room(), keep, crowded_from: None }).await?
+            self.engine
+                .compact(self.errand, Compaction { room: self.history_room(), keep, crowded_from: None })
+                .await?
         };
         self.turn.thread = store.read(move |db| history::thread(db, member)).await?;
         Ok(json!({ "before_tokens": before, "after_tokens": self.size(), "turns_compacted": compacted })

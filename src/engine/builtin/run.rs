@@ -152,8 +152,11 @@ impl<'a> Run<'a> {
         let exchange = Exchange { echo: reply.echo, ..progress.conclude(self.turn.asked, answer) };
         let room = self.history_room();
         self.turn.thread.exchanges.push(exchange.clone());
-        let compaction = window::is_crowded(&self.turn.thread.exchanges, room)
-            .then_some(Compaction { room, keep: window::KEPT, crowded_from: Some(self.turn.thread.first_seq) });
+        let compaction = window::is_crowded(&self.turn.thread.exchanges, room).then_some(Compaction {
+            room,
+            keep: window::KEPT,
+            crowded_from: Some(self.turn.thread.first_seq),
+        });
         let remote = &self.turn.thread.remote;
         Answer { exchange, compaction, remote: (!remote.is_stale).then(|| remote.stale()) }
     }

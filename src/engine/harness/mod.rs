@@ -96,7 +96,11 @@ impl Engine {
                 let (tokens, is_stale) = (run.last_prompt_tokens, run.last_prompt_tokens > limit);
                 Ok(Answer {
                     exchange: progress.conclude(turn.asked, run.output),
-                    compaction: is_stale.then_some(Compaction { room, keep: window::KEPT, crowded_from: None }),
+                    compaction: is_stale.then_some(Compaction {
+                        room,
+                        keep: window::KEPT,
+                        crowded_from: None,
+                    }),
                     remote: Some(Remote {
                         conversation: Some(run.conversation),
                         last_run: Some(run.id),

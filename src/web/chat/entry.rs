@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use axum::Form;
 use axum::extract::{ConnectInfo, Path};
 use axum::http::{HeaderMap, StatusCode};
@@ -11,19 +11,16 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Chatter, account_of, language, new_account, take_in};
-use crate::community::invites::{self, Terms};
+use crate::community::invites;
 use crate::community::keys::{self, Holder, Purpose};
-use crate::community::{MemberId, admission, directory, members};
+use crate::community::{MemberId, directory, members, organisers};
 use crate::config::Settings;
 use crate::connector::{self, Input};
-use crate::store::{self, Tx};
+use crate::store::Tx;
 use crate::web::fault::{Answer, Fault};
 use crate::web::sessions::Door;
 use crate::web::{State, Web};
 use crate::wording;
-
-/// The name under which the store keeps the member that the operator chats as.
-const OPERATORS_MEMBER: &str = "web.operator";
 
 const LABELS: &[&str] = &[
     "message",
@@ -68,7 +65,7 @@ async fn stranger(web: &Web, headers: &HeaderMap) -> Answer {
     }
     let known = web
         .store
-        .read(|db| operators_member(db)?.map(|member| directory::person(db, member)).transpose())
+        .read(|db| organisers::operator(db)?.map(|member| directory::person(db, member)).transpose())
         .await?;
     show(web, headers, "chat-entry", json!({ "action": "/admin/chat", "person": known }))
 }
@@ -92,7 +89,13 @@ pub async fn confirm(
             .transpose()
     };
     match web.store.read(find).await? {
-        Some(person) => show(&web, &headers, "chat-entry", json!({ "person": person })),
+        Some(person) => {
+            let replaces = web
+                .session(&headers, Door::Chat)
+                .await?
+                .is_some_and(|(holder, _)| holder != Holder::Member(person.id));
+            show(&web, &headers, "chat-entry", json!({ "person": person, "replaces": replaces }))
+        }
         None => expired(&web, &headers),
     }
 }
@@ -118,7 +121,7 @@ pub async fn introduce(
         return Ok(Redirect::to("/chat").into_response());
     }
     web.sign_ins.check(peer, &headers)?;
-    if !web.store.read(move |db| invites::is_open(db, &code)).await? {
+    if !web.store.read(move |db| invites::is_open_on_web(db, &code)).await? {
         return expired(&web, &headers);
     }
     show(&web, &headers, "chat-entry", json!({ "purpose": web.connector.config.get().community.purpose }))
@@ -140,7 +143,7 @@ pub async fn join(
     web.sign_ins.check(peer, &headers)?;
     let (settings, language) = (web.connector.config.get(), language(&headers));
     let joining = move |tx: &Tx<'_>| {
-        invites::is_open(tx, &code)?.then(|| admit(tx, &settings, name, language, code)).transpose()
+        invites::is_open_on_web(tx, &code)?.then(|| admit(tx, &settings, name, language, code)).transpose()
     };
     match web.store.write(move |tx| joining(tx)?.map(|member| open_session(tx, member)).transpose()).await? {
         Some((holder, key)) => Ok(web.with_session(&headers, holder, &key, Redirect::to("/chat"))),
@@ -156,28 +159,14 @@ pub async fn join_as_operator(
 ) -> Answer {
     let (settings, language) = (web.connector.config.get(), language(&headers));
     let joining = move |tx: &Tx<'_>| {
-        let member = match operators_member(tx)? {
+        let member = match organisers::operator(tx)? {
             Some(known) => known,
-            None => admit(
-                tx,
-                &settings,
-                name,
-                language,
-                invites::issue(tx, Terms { uses: 1, days: 1, is_organiser: true }, None)?.code,
-            )?,
+            None => admit(tx, &settings, name, language, invites::issue_for_operator(tx)?.code)?,
         };
-        store::set_value(tx, OPERATORS_MEMBER, &member.to_string())?;
         open_session(tx, member)
     };
     let (holder, key) = web.store.write(joining).await?;
     Ok(web.with_session(&headers, holder, &key, Redirect::to("/chat")))
-}
-
-fn operators_member(db: &store::Db) -> Result<Option<MemberId>> {
-    let Some(member) = store::value(db, OPERATORS_MEMBER)?.and_then(|id| id.parse().ok()) else {
-        return Ok(None);
-    };
-    Ok(admission::is_in(db, member)?.then_some(member))
 }
 
 /// They come in as on Telegram: by `/start` with the invite's code.
@@ -189,8 +178,9 @@ fn admit(
     code: String,
 ) -> Result<MemberId> {
     let account = new_account(name, language);
-    take_in(tx, settings, account.clone(), Input::Command { name: "start".into(), arguments: code })?;
-    members::of_account(tx, &account)?.ok_or_else(|| anyhow::anyhow!("an open invite let no one in"))
+    take_in(tx, settings, account.clone(), Input::Command { name: "start".into(), arguments: code.clone() })?;
+    let member = members::of_account(tx, &account)?.context("an open invite let no one in")?;
+    invites::note_web_join(tx, member, &code).map(|()| member)
 }
 
 fn open_session(tx: &Tx<'_>, member: MemberId) -> Result<(Holder, String)> {

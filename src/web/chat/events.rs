@@ -42,17 +42,25 @@ struct Feed {
 }
 
 pub async fn stream(web: State, chatter: Chatter, headers: HeaderMap) -> Answer {
+    let last = guard::text(&headers, "last-event-id")
+        .and_then(|id| id.split_once(':'))
+        .and_then(|(id, at)| id.parse().ok().zip(at.parse().ok()));
+    let (member, (id, at)) = (chatter.member, last.unwrap_or_default());
+    let after = if web.store.read(move |db| transcript::has(db, member, id, at)).await? { id } else { 0 };
     let feed = Feed {
         watch: web.store.watch(chatter.member),
         web: web.0.clone(),
         chatter,
         opened_at: clock::now(),
-        after: guard::text(&headers, "last-event-id").and_then(|id| id.parse().ok()).unwrap_or(0),
+        after,
         draft: None,
         address: None,
         is_behind: true,
         is_answering: false,
-        waiting: VecDeque::from([Event::default().retry(Duration::from_secs(1))]),
+        waiting: VecDeque::from([Event::default()
+            .retry(Duration::from_secs(1))
+            .event("from")
+            .data(after.to_string())]),
     };
     let events = futures_util::stream::try_unfold(feed, async |mut feed| {
         anyhow::Ok(feed.next().await?.map(|event| (event, feed)))
@@ -117,7 +125,7 @@ impl Feed {
             self.waiting.push_back(
                 Event::default()
                     .event("line")
-                    .id(id.to_string())
+                    .id(format!("{id}:{at}"))
                     .data(json!({ "id": id, "at": at, "line": data }).to_string()),
             );
         }

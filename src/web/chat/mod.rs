@@ -23,7 +23,7 @@ use super::{State, Web, guard};
 use crate::community::members::{self, Account};
 use crate::community::outbox::{Channel, Export, Route};
 use crate::community::transcript::{self, Line};
-use crate::community::{MemberId, tokens};
+use crate::community::{MemberId, admission, tokens};
 use crate::connector::data::export;
 use crate::connector::{self, Inbound, Input, Prepared, parse_command};
 use crate::store::Tx;
@@ -110,8 +110,18 @@ impl Chatter {
     /// Answers only once it is on disk.
     async fn hand_over(self, web: &Web, said: Option<String>, input: Input) -> Answer {
         let settings = web.connector.config.get();
+        if settings.limits.member_messages_per_minute > 0 && web.posts.check_key(&self.member).is_err() {
+            return Err(Fault(
+                StatusCode::TOO_MANY_REQUESTS,
+                "That is too many messages. Wait a moment.".into(),
+            ));
+        }
+        web.posts.retain_recent();
         let work = move |tx: &Tx<'_>| {
-            said.map(|text| transcript::add(tx, self.member, &Line::Member { text }, None, false))
+            // Someone who is shut out is answered, but cannot have anything stored.
+            let is_in = admission::is_in(tx, self.member)?;
+            said.filter(|_| is_in)
+                .map(|text| transcript::add(tx, self.member, &Line::Member { text }, None, false))
                 .transpose()?;
             take_in(tx, &settings, Account { language: self.language, ..account_of(tx, self.member)? }, input)
         };

@@ -91,7 +91,7 @@ fn figures(db: &Db, settings: &Settings) -> Result<Value> {
         "has_prices": has_prices,
         "funnel": FUNNEL.map(|step| days().map(|day| count(day, step)).sum::<i64>()),
         "next_round_at": rounds::next_at(db)?,
-        "has_organiser": !organisers::all(db)?.is_empty(),
+        "has_organiser": organisers::any_on_telegram(db)?,
         "has_reports": db.exists("SELECT 1 FROM reports WHERE outcome IS NULL", [])?,
         "has_failures": !crate::jobs::failed(db, 1)?.is_empty(),
     }))

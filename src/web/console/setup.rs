@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::settings::{self, Submitted};
 use crate::assets;
-use crate::community::invites::{self, Terms};
+use crate::community::invites;
 use crate::community::organisers;
 use crate::config::{Loaded, WebUrl};
 use crate::operations::checks;
@@ -97,13 +97,12 @@ fn without_blank(mut form: Submitted, secret: &str) -> Submitted {
     form
 }
 
-/// Until there is an organiser, the bot's link is the one that makes the operator its first.
+/// Until an organiser is on Telegram, the bot's link is the one that makes the operator one.
 async fn finish(web: &Web) -> Answer {
     let has_bot = web.connector.config.get().telegram.token.is_some();
     let finish = move |tx: &Tx<'_>| {
         store::set_value(tx, FINISHED, "yes")?;
-        let terms = Terms { uses: 1, days: invites::USUAL_DAYS, is_organiser: true };
-        (has_bot && organisers::all(tx)?.is_empty()).then(|| invites::issue(tx, terms, None)).transpose()
+        (has_bot && !organisers::any_on_telegram(tx)?).then(|| invites::issue_for_operator(tx)).transpose()
     };
     let link = web.store.write(finish).await?.and_then(|issued| issued.link);
     show(web, Step::Done, json!(link)).await

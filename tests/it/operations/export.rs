@@ -25,6 +25,9 @@ async fn it_holds_the_community_and_nothing_private() {
     world.ask(CAL, "PRIVATE chat").await;
     world.ask(ANA, &format!("/send {ben} PRIVATE relay")).await;
     world.ask(ANA, &format!("/intro {ben}")).await;
+    assert_eq!(exported(&world.app, &["introductions"]).await, "");
+    world.telegram.tap(BEN, &world.telegram.take(BEN, "like to meet you").await, "Yes").await;
+    world.telegram.take(ANA, "both said yes").await;
     world.ask(CAL, &format!("/report {ben} was rude")).await;
     world.app.json(&["agent", "add", "scout"]).await;
     world.app.database().execute("UPDATE sides SET has_met = 1 WHERE NOT is_first", []).unwrap();
@@ -43,7 +46,7 @@ async fn it_holds_the_community_and_nothing_private() {
     assert_eq!(fields(2, &["name", "summary", "published_at"]), json!(["Cal", null, null]));
     assert_eq!(
         fields(3, &["type", "member", "other", "origin", "stage", "met"]),
-        json!(["introduction", ana, ben, "request", "open", true])
+        json!(["introduction", ana, ben, "request", "made", true])
     );
     assert_eq!(fields(4, &["type", "about", "reason"]), json!(["report", ben, "was rude"]));
     assert_eq!(fields(5, &["type", "address"]), json!(["agent", "agent:scout"]));

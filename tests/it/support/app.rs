@@ -176,7 +176,17 @@ impl App {
         .unwrap();
     }
 
-    fn pid(&self) -> Pid {
+    /// Past it, an allocation fails and the server dies.
+    pub fn cap_memory(&self, bytes: u64) {
+        rustix::process::prlimit(
+            Some(self.pid()),
+            Resource::Data,
+            Rlimit { current: Some(bytes), maximum: None },
+        )
+        .unwrap();
+    }
+
+    pub fn pid(&self) -> Pid {
         Pid::from_child(self.server.as_ref().unwrap())
     }
 

@@ -22,6 +22,11 @@ async fn organisers_hear_once_of_an_outage() {
     world.model.script(|_| Some(Reply::Error(401, json!({}))));
     world.ask(BEN, "hello").await;
     assert_has!(world.telegram.next(ANA).await, "model stopped working", "appliance doctor");
+    super::Visitor::operator(&world.app)
+        .await
+        .submit("/admin/settings", &[("community.name", "Renamed")])
+        .await;
+    assert_eq!(world.health().await.1["parts"]["model"], "down");
     world.ask(BEN, "hello").await;
     world.assert_quiet(ANA).await;
 }

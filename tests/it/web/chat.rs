@@ -21,16 +21,18 @@ async fn messages_wait_for_a_member_who_is_away_and_outlast_a_restart() {
     world.restart().await;
     world.settle().await;
 
-    let mut lines = wen.listen(0).await;
+    let mut lines = wen.listen("").await;
     let relay = lines.take("are you there?").await;
     let last = lines.take("Heard: hello").await;
-    let mut other_tab = wen.listen(last["id"].as_i64().unwrap()).await;
+    let mut other_tab = wen.listen(last["event"].as_str().unwrap()).await;
     assert_eq!(wen.send(json!({ "text": "I am", "reply_to": relay["id"] })).await, 204);
     world.telegram.take(ANA, "I am").await;
     assert_has!(other_tab.0.next().await.unwrap(), "I am");
     for tab in [&mut lines, &mut other_tab] {
         tab.take("On its way").await;
     }
+    // A page from before a restore is ahead of the store, and is sent everything again.
+    wen.listen("999:1").await.take("are you there?").await;
     for text in [" ".to_owned(), "x".repeat(16_001)] {
         assert_eq!(wen.send(json!({ "text": text })).await, 400);
     }
@@ -41,7 +43,7 @@ async fn messages_wait_for_a_member_who_is_away_and_outlast_a_restart() {
 async fn a_models_markup_can_do_nothing_in_the_page() {
     let world = World::start(&[]).await;
     let wen = Visitor::member(&world.app, "Wen").await;
-    let mut lines = wen.listen(0).await;
+    let mut lines = wen.listen("").await;
     let pieces = [
         "<script>",
         "</p>",
@@ -89,7 +91,7 @@ async fn a_telegram_member_opens_the_web_chat_as_themself_and_hears_on_both() {
     let browser = stranger.given(&stranger.post(path_of(&link), &[]).await);
     assert_eq!(stranger.post(path_of(&link), &[]).await.status(), 401);
     browser.page("/chat").await;
-    let mut lines = browser.listen(0).await;
+    let mut lines = browser.listen("").await;
     browser.say("And now?").await;
     lines.take("Heard: And now?").await;
     assert_has!(world.model.last_chat().body, "PLUM-7");
@@ -110,7 +112,7 @@ async fn a_web_member_adds_telegram_only_by_a_tap_and_never_over_another_member(
     let world = World::start(&[("APPLIANCE_COMMUNITY__JOIN", "invite")]).await;
     world.appoint(BEN).await;
     let wen = Visitor::member(&world.app, "Wen").await;
-    let mut lines = wen.listen(0).await;
+    let mut lines = wen.listen("").await;
     wen.say("/profile Weaver").await;
     wen.say("/link").await;
     let link = link_in(lines.take("adds your Telegram").await["html"].as_str().unwrap(), "?start=");
@@ -130,17 +132,17 @@ async fn a_token_fades_and_forgetting_ends_the_chat_and_leaves_no_one_a_copy() {
     let mut world = World::start(&[]).await;
     let (wen, yan) = (Visitor::member(&world.app, "Wen").await, Visitor::member(&world.app, "Yan").await);
     yan.say("/token").await;
-    yan.listen(0).await.take("apl_").await;
+    yan.listen("").await.take("apl_").await;
     world.pass(1).await;
     world.app.database().execute("UPDATE jobs SET run_at = 0 WHERE kind = 'housekeeping'", []).unwrap();
-    let mut lines = wen.listen(0).await;
+    let mut lines = wen.listen("").await;
     wen.say("/profile xqcard").await;
     until("the token to go", || {
         (world.app.count("SELECT count(*) FROM chat_lines WHERE instr(line, 'apl_')") == 0).then_some(())
     })
     .await;
     wen.say("/send Yan xqrelay").await;
-    yan.listen(0).await.take("xqrelay").await;
+    yan.listen("").await.take("xqrelay").await;
 
     wen.say("/forget").await;
     let question = lines.take("Erase everything").await;
@@ -174,6 +176,46 @@ async fn the_page_and_the_bot_follow_the_browsers_language_and_an_invite_makes_o
         .await
         .unwrap();
     let luz = stranger.given(&joined);
-    luz.listen(0).await.take("Hola").await;
+    luz.listen("").await.take("Hola").await;
     assert_eq!(in_spanish(Method::GET, &luz).send().await.unwrap().headers()["location"], "/chat");
+}
+
+#[tokio::test]
+async fn a_web_member_can_neither_flood_the_store_nor_come_back_by_their_invite_once_banned() {
+    let mut world = World::start(&[]).await;
+    world.appoint(ANA).await;
+    let (invite, stranger) =
+        (world.app.json(&["invite", "--uses", "0"]).await, Visitor::stranger(&world.app));
+    let path = path_of(invite["web_link"].as_str().unwrap());
+    let (wen, flood) = (
+        stranger.given(&stranger.post(path, &[("name", "Wen")]).await),
+        format!("/help {}", "🎻".repeat(15_000)),
+    );
+    for _ in 0..40 {
+        wen.say(&flood).await;
+    }
+    assert!(world.app.count("SELECT sum(octet_length(line)) FROM chat_lines") < 1_200_000);
+
+    world.ask(ANA, "/ban Wen").await;
+    wen.say("xqbanned").await;
+    assert!(!world.app.holds("xqbanned"));
+    assert_eq!(stranger.post(path, &[("name", "Not Wen")]).await.status(), 401);
+    world.settle().await;
+    world.app.set(&[("APPLIANCE_LIMITS__MEMBER_MESSAGES_PER_MINUTE", "")]);
+    world.restart().await;
+    let statuses =
+        futures_util::future::join_all((0..200).map(|_| wen.send(json!({ "text": "/privacy" })))).await;
+    assert!(statuses.contains(&429) && statuses.contains(&204));
+}
+
+#[tokio::test]
+async fn a_member_can_sign_every_browser_out_from_telegram() {
+    let world = World::start(&[]).await;
+    let (link, stranger) =
+        (link_in(&world.ask(ANA, "/link").await.text, "/chat/login/"), Visitor::stranger(&world.app));
+    let browser = stranger.given(&stranger.post(path_of(&link), &[]).await);
+    browser.say("/link off").await;
+    browser.listen("").await.take("from Telegram").await;
+    assert_has!(world.ask(ANA, "/link off").await, "signed out");
+    assert_eq!(browser.send(json!({ "text": "hello" })).await, 401);
 }

@@ -41,7 +41,7 @@ impl Visitor {
     }
 
     /// Joins the web chat by a new invite.
-    async fn member(app: &App, name: &str) -> Self {
+    pub async fn member(app: &App, name: &str) -> Self {
         let (invite, stranger) = (app.json(&["invite"]).await, Self::stranger(app));
         stranger.given(&stranger.post(path_of(invite["web_link"].as_str().unwrap()), &[("name", name)]).await)
     }
@@ -53,7 +53,7 @@ impl Visitor {
         }
     }
 
-    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let client = reqwest::Client::builder()
             .tls_certs_only([])
             .no_proxy()
@@ -107,8 +107,8 @@ impl Visitor {
         assert_eq!(self.send(json!({ "text": text })).await, 204);
     }
 
-    /// The chat's lines after `after`.
-    async fn listen(&self, after: i64) -> Lines {
+    /// The chat's lines after the event `after`.
+    async fn listen(&self, after: &str) -> Lines {
         let response =
             self.request(Method::GET, "/chat/events").header("last-event-id", after).send().await.unwrap();
         let events = appliance::http::events(response, usize::MAX, std::time::Duration::from_secs(40));
@@ -131,7 +131,8 @@ impl Lines {
             let mut event: Value =
                 serde_json::from_str(&self.0.next().await.unwrap_or_else(|| panic!("no line had {part:?}")))
                     .unwrap();
-            event["line"]["id"] = event["id"].clone();
+            (event["line"]["id"], event["line"]["event"]) =
+                (event["id"].clone(), format!("{}:{}", event["id"], event["at"]).into());
             if event["line"]["html"].as_str().is_some_and(|html| html.contains(part)) {
                 return event["line"].take();
             }

@@ -119,3 +119,22 @@ async fn the_demo_touches_neither_the_real_data_nor_the_real_bot_and_leaves_noth
     assert!(world.telegram.calls("").is_empty() && !world.app.data_dir().exists());
     assert_eq!(world.app.folder.path().join("scratch").read_dir().unwrap().count(), 1);
 }
+
+#[tokio::test]
+async fn the_operator_is_one_member_whichever_channel_they_open_first() {
+    for is_web_first in [true, false] {
+        let world = World::start(&[]).await;
+        world.app.logged("members can write to").await;
+        let operator = Visitor::operator(&world.app).await;
+        let chat = async || operator.submit("/admin/chat", &[("name", "Olga")]).await;
+        if is_web_first {
+            chat().await;
+        }
+        assert_has!(operator.page("/admin").await, "notify no one");
+        let link = link_in(&operator.submit("/admin/setup/done", &[]).await, "?start=");
+        world.ask(ANA, &format!("/start {}", &link[link.len() - 32..])).await;
+        chat().await;
+        assert_lacks!(operator.page("/admin").await, "notify no one");
+        assert_eq!(world.app.count("SELECT count(*) * 10 + sum(is_organiser) FROM members"), 11);
+    }
+}
