@@ -7,8 +7,13 @@ use serde_json::{Value, json};
 
 const VERSION: &str = "2026-07-28";
 
-static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
-    reqwest::Client::builder().tls_certs_only([]).no_proxy().build().expect("the settings are valid")
+pub static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
+    reqwest::Client::builder()
+        .tls_certs_only([])
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .build()
+        .expect("the settings are valid")
 });
 
 #[derive(Clone)]
@@ -25,8 +30,14 @@ impl Endpoint {
     pub async fn call(&self, tool: &str, arguments: Value) -> Result<Value> {
         let request = self.request("tools/call", json!({ "name": tool, "arguments": arguments }));
         let mut answer: Value = request.header("mcp-name", tool).send().await?.json().await?;
-        ensure!(answer["error"].is_null(), "{tool} failed: {answer}");
+        ensure!(answer["error"].is_null() && answer["result"]["isError"] != true, "{tool} failed: {answer}");
         Ok(answer["result"]["structuredContent"].take())
+    }
+
+    pub async fn tools(&self) -> Result<Vec<String>> {
+        let answer: Value = self.request("tools/list", json!({})).send().await?.json().await?;
+        let tools = answer["result"]["tools"].as_array().context("no tools were listed")?;
+        Ok(tools.iter().filter_map(|tool| Some(tool["name"].as_str()?.into())).collect())
     }
 
     /// An event stream that is active.

@@ -1,8 +1,4 @@
-//! Agents' messaging through the release binary, beside a bare rmcp tool call. All load stays on loopback.
-
-mod bare;
-mod endpoint;
-mod server;
+//! Agents' messaging under load, beside a bare rmcp tool call.
 
 use std::time::{Duration, Instant};
 
@@ -10,8 +6,9 @@ use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
 
-use endpoint::Endpoint;
-use server::Server;
+use crate::endpoint::Endpoint;
+use crate::server::Server;
+use crate::table;
 
 const SENDERS: usize = 50;
 const POSTS_EACH: usize = 400;
@@ -21,23 +18,19 @@ const IDLE_LISTENERS: usize = 1000;
 const STORED_POSTS: u32 = 1_000_000;
 const READS: usize = 1000;
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
-    if let Ok(address) = std::env::var(bare::ADDRESS) {
-        return bare::serve(&address).await;
-    }
+pub async fn measure() -> Result<()> {
     let (bare, appliance) = (Server::bare().await?, Server::appliance().await?);
-    let agents = appliance.add_agents("busy", SENDERS)?;
+    let agents = appliance.add_agents("busy", SENDERS).await?;
 
     println!("{SENDERS} senders, {POSTS_EACH} calls each");
-    let callers = vec![Endpoint::new(&bare.url, ""); SENDERS];
+    let callers = vec![Endpoint::new(&format!("{}/mcp", bare.url), ""); SENDERS];
     throughput("bare rmcp call", &bare, &callers).await?;
     throughput("certified post", &appliance, &agents).await?;
-    let verified = appliance.run(&["verify"])?;
+    let verified = appliance.json(&["verify"]).await?;
     ensure!(verified["records"] == SENDERS * POSTS_EACH, "posts were lost: {verified}");
 
     println!("\n{PACED_POSTS} calls, one every {PACE:?}");
-    let [sender, listener] = &appliance.add_agents("paced", 2)?[..] else { unreachable!() };
+    let [sender, listener] = &appliance.add_agents("paced", 2).await?[..] else { unreachable!() };
     let began = tokio::time::Instant::now();
     let calls = paced(began, &callers[0], "").await?;
     report("bare rmcp call", calls);
@@ -46,7 +39,7 @@ async fn main() -> Result<()> {
     report("certified post", calls);
     report("send to listener", heard);
 
-    let idle = appliance.add_agents("idle", IDLE_LISTENERS)?;
+    let idle = appliance.add_agents("idle", IDLE_LISTENERS).await?;
     let (before, mut streams) = (appliance.resident_mb()?, Vec::new());
     for agent in &idle {
         streams.push(agent.listen().await?);
@@ -142,7 +135,7 @@ async fn listen(began: tokio::time::Instant, listener: &Endpoint) -> Result<Vec<
 
 /// An agent with 10 items waiting, behind `stored` acknowledged ones in the same conversation and inbox.
 async fn inbox_behind(server: &Server, stored: u32) -> Result<Endpoint> {
-    let [sender, reader] = &server.add_agents("reader", 2)?[..] else { unreachable!() };
+    let [sender, reader] = &server.add_agents("reader", 2).await?[..] else { unreachable!() };
     sender.call("send_message", post("agent:reader-1", 0)).await?;
     // Copies of that post, which weigh what real ones do but would not verify.
     server.database()?.execute_batch(&format!(
@@ -163,8 +156,6 @@ async fn inbox_behind(server: &Server, stored: u32) -> Result<Endpoint> {
     Ok(reader.clone())
 }
 
-fn report(title: &str, mut times: Vec<Duration>) {
-    times.sort_unstable();
-    let ms = |percent: usize| times[times.len() * percent / 100].as_secs_f64() * 1000.0;
-    println!("  {title:18} p50 {:5.2} ms   p99 {:5.2} ms", ms(50), ms(99));
+fn report(title: &str, times: Vec<Duration>) {
+    println!("  {title:18} {}", table::spread(times));
 }
