@@ -34,8 +34,15 @@ const MODULES: &[&str] = &[
 ];
 
 /// Tables that stay small however large the community grows.
-const SMALL: &[&str] =
-    &["embedding_model", "totals", "instance", "invites", "endpoints", "sqlite_schema", "refinery_schema_history"];
+const SMALL: &[&str] = &[
+    "embedding_model",
+    "totals",
+    "instance",
+    "invites",
+    "endpoints",
+    "sqlite_schema",
+    "refinery_schema_history",
+];
 
 /// The only queries that may read a large table whole, by a part of their text. None is a request's cost.
 const SCANS: &[&str] = &[

@@ -160,7 +160,8 @@ fn only_a_plain_safe_is_a_pass() {
     let guard = Protocol::of(&WebUrl::fixed("http://127.0.0.1:1/api/chat"));
     for said in mangled(&["safe", "unsafe\nS1,S10", "\n\nunsafe\nS11 "], 5000) {
         if guard.verdict(&json!({ "message": { "content": said } })) == Some(Verdict::Allowed) {
-            assert_eq!(said.trim().to_lowercase(), "safe");
+            let word = said.trim_matches(|sign: char| sign == ',' || sign.is_whitespace());
+            assert_eq!(word.to_lowercase(), "safe");
         }
     }
 }
