@@ -11,7 +11,7 @@ const SET: &str = "set";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Settings")]
 pub struct SettingFlags {
-    /// The settings file [default: appliance.toml here, else in the data folder]
+    /// The settings file [default: appliance.toml here, else in the data folder, else in /etc/appliance]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Where data is kept
@@ -75,7 +75,7 @@ impl SettingFlags {
             .flatten()
             .cloned()
             .map(|(key, value)| Entry { source: format!("--set {key}"), key, value });
-        Flags { variables_for: &[], file: self.config, entries: set.chain(named).collect() }
+        Flags { file: self.config, entries: set.chain(named).collect(), ..Flags::default() }
     }
 }
 

@@ -9,23 +9,28 @@ mod jobs;
 mod logging;
 mod login;
 mod operations;
+mod owner;
+mod reference;
 mod round;
 mod safety;
 mod svc;
 mod verify;
 
 use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::config::{Config, Loaded};
+use crate::config::{Config, Flags, Loaded};
 use crate::server;
+
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (", env!("COMMIT"), ")");
 
 /// A community's own AI host.
 #[derive(Parser)]
-#[command(version, after_help = "To start: appliance serve, and open the link that it prints")]
+#[command(version = VERSION, after_help = "To start: appliance serve, and open the link that it prints")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -68,10 +73,22 @@ enum Command {
     /// Bring another system's data over
     #[command(subcommand)]
     Import(import::Source),
+    /// Print a script that completes these commands in your shell
+    Completions { shell: reference::Shell },
+    /// Write a man page for each command
+    #[command(hide = true)]
+    Man {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
+}
+
+fn definition() -> clap::Command {
+    flags::with_set(Cli::command())
 }
 
 pub fn main() -> ExitCode {
-    match run(&flags::with_set(Cli::command()).get_matches()) {
+    match run(&definition().get_matches()) {
         Ok(code) => code,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -81,14 +98,32 @@ pub fn main() -> ExitCode {
 }
 
 fn run(matches: &ArgMatches) -> Result<ExitCode> {
-    let cli = Cli::from_arg_matches(matches)?;
-    let mut flags = cli.settings.into_flags(matches);
-    let demo = matches!(cli.command, Command::Serve { demo: true })
+    let Cli { command, settings } = Cli::from_arg_matches(matches)?;
+    match command {
+        Command::Completions { shell } => print(&reference::completions(definition(), shell)?),
+        Command::Man { folder } => reference::write_man_pages(definition(), &folder),
+        command => {
+            let checks_a_file =
+                matches.subcommand_matches("verify").is_some_and(|verify| verify.contains_id("file"));
+            let needs_no_data = checks_a_file || matches!(command, Command::Svc(_));
+            return run_with_settings(command, Flags { needs_no_data, ..settings.into_flags(matches) });
+        }
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+fn run_with_settings(command: Command, mut flags: Flags) -> Result<ExitCode> {
+    let demo = matches!(command, Command::Serve { demo: true })
         .then(|| server::Demo::prepare(&mut flags))
         .transpose()?;
     let loaded = Loaded::read(&flags);
-    loaded.iter().for_each(|loaded| logging::start(&loaded.settings.log));
-    let (command, loaded) = match cli.command {
+    if let Ok(loaded @ Loaded { settings, .. }) = &loaded {
+        logging::start(&settings.log);
+        if !flags.needs_no_data || settings.svc.state_dir.starts_with(&settings.data_dir) {
+            owner::assume(loaded)?;
+        }
+    }
+    let (command, loaded) = match command {
         Command::Operations(command) => return block_on(operations::run(loaded, command)),
         command => (command, loaded?),
     };
@@ -96,7 +131,9 @@ fn run(matches: &ArgMatches) -> Result<ExitCode> {
         loaded.notices().iter().for_each(|notice| tracing::warn!("{notice}"));
     }
     match command {
-        Command::Operations(_) => unreachable!("it has been run above"),
+        Command::Operations(_) | Command::Completions { .. } | Command::Man { .. } => {
+            unreachable!("it has been run above")
+        }
         Command::Serve { .. } => block_on(server::serve(Config::new(loaded.settings, flags), demo)),
         Command::Login(arguments) => print(&block_on(login::run(&loaded.settings, arguments))?),
         Command::Svc(arguments) => return block_on(svc::run(loaded.settings, arguments)),

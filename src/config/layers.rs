@@ -1,5 +1,7 @@
 //! Stacks the sources, checks the result, and can say where each value came from.
 
+use std::fs::File;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -21,6 +23,8 @@ pub struct Flags {
     pub entries: Vec<Entry>,
     /// If any are given, only the variables for keys that start with one of these count.
     pub variables_for: &'static [&'static str],
+    /// The command can do without the packaged service's settings, if this user may not read them.
+    pub needs_no_data: bool,
 }
 
 /// Checked settings, with their origins.
@@ -90,7 +94,16 @@ impl Loaded {
             .rev()
             .find_map(|variables| variables.get("DATABASE_URL").filter(|url| !url.is_empty()));
         let postgres_url = database_url.filter(|url| url.starts_with("postgres")).map(Into::into);
-        Ok(Self { settings, postgres_url, file, layers })
+        let loaded = Self { settings, postgres_url, file, layers };
+        if loaded.system_file().is_some() && !flags.needs_no_data {
+            ensure_access(&loaded.settings.data_dir)?;
+        }
+        Ok(loaded)
+    }
+
+    /// The settings file, if it is the packaged service's.
+    pub fn system_file(&self) -> Option<&Path> {
+        (self.file == system_file()).then_some(&self.file)
     }
 
     /// What the operator should hear, though it does not stop start-up.
@@ -146,11 +159,33 @@ fn file_of(flags: &Flags, above: &[Entry]) -> Result<PathBuf> {
     if Path::new(FILE_NAME).exists() {
         return Ok(FILE_NAME.into());
     }
-    let data_dir = above
-        .iter()
-        .rfind(|entry| entry.key == "data_dir")
-        .map_or_else(|| Settings::default().data_dir, |entry| from_home(Path::new(entry.value.trim())));
-    Ok(data_dir.join(FILE_NAME))
+    if let Some(data_dir) = above.iter().rfind(|entry| entry.key == "data_dir") {
+        return Ok(from_home(Path::new(data_dir.value.trim())).join(FILE_NAME));
+    }
+    let (own, system) = (Settings::default().data_dir.join(FILE_NAME), system_file());
+    if own.exists() || own.with_file_name("appliance.db").exists() {
+        return Ok(own);
+    }
+    match ensure_access(&system) {
+        Ok(()) if system.exists() => Ok(system),
+        Err(error) if !flags.needs_no_data => Err(error),
+        _ => Ok(own),
+    }
+}
+
+/// The packaged service's settings. The variable is the one by which systemd names their folder.
+fn system_file() -> PathBuf {
+    let named = std::env::var_os("CONFIGURATION_DIRECTORY").filter(|folder| !folder.is_empty());
+    named.map_or_else(|| "/etc/appliance".into(), PathBuf::from).join(FILE_NAME)
+}
+
+fn ensure_access(path: &Path) -> Result<()> {
+    ensure!(
+        !File::open(path).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied),
+        "{} belongs to the appliance service; run this with sudo, or give --data-dir for a community of your own",
+        path.display()
+    );
+    Ok(())
 }
 
 fn source_of(layers: &Figment, key: &str) -> String {

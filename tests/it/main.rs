@@ -19,6 +19,7 @@ mod limits;
 mod mcp_server;
 mod operations;
 mod outside_tools;
+mod packaging;
 mod providers;
 mod queue;
 mod safety;

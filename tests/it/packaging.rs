@@ -1,0 +1,107 @@
+//! What a package relies on: the version, generated references, the service's settings, and systemd's notices.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::process::geteuid;
+
+use crate::support::App;
+
+const SERVICE_USER: u32 = 61_001;
+const OTHER_USER: u32 = 61_002;
+
+/// As the package leaves it, with the test's own folder for /etc/appliance.
+fn packaged() -> App {
+    let mut app = App::new();
+    let etc = app.folder.path().join("etc");
+    app.write("etc/appliance.toml", format!("data_dir = {:?}", app.data_dir()));
+    app.set(&[("APPLIANCE_DATA_DIR", ""), ("CONFIGURATION_DIRECTORY", etc.to_str().unwrap())]);
+    app
+}
+
+#[tokio::test]
+async fn the_version_names_the_commit() {
+    let version = App::new().run(&["--version"]).await.out;
+    assert_eq!(version, format!("appliance {} ({})\n", env!("CARGO_PKG_VERSION"), env!("COMMIT")));
+}
+
+#[tokio::test]
+async fn completions_and_man_pages_need_no_settings() {
+    let app = App::new();
+    app.write("appliance.toml", "not even TOML");
+    for (shell, mark) in [("bash", "complete -F"), ("zsh", "#compdef appliance"), ("fish", "complete -c")] {
+        assert_has!(app.run(&["completions", shell]).await.out, mark, "serve", "data-dir");
+    }
+    assert!(app.run(&["man", "pages"]).await.ok);
+    let page = |name: &str| fs::read_to_string(app.folder.path().join("pages").join(name));
+    assert_has!(page("appliance.1").unwrap(), "appliance\\-serve(1)");
+    assert_has!(page("appliance-agent-add.1").unwrap(), "\\-\\-set");
+    assert!(page("appliance-man.1").is_err() && !app.data_dir().exists());
+}
+
+#[tokio::test]
+async fn the_services_settings_come_after_the_users_own() {
+    let app = packaged();
+    assert_has!(app.run(&["config"]).await.out, "etc/appliance.toml");
+    assert_lacks!(app.run(&["config", "--data-dir", "mine"]).await.out, "etc/appliance.toml");
+    for own in
+        [".local/share/appliance/appliance.db", ".local/share/appliance/appliance.toml", "appliance.toml"]
+    {
+        app.write(own, "");
+        assert_lacks!(app.run(&["config"]).await.out, "etc/appliance.toml");
+        fs::remove_file(app.folder.path().join(own)).unwrap();
+    }
+}
+
+#[test]
+fn a_user_who_may_not_read_them_is_told_to_use_sudo() {
+    let app = packaged();
+    let home = app.folder.path();
+    let set_mode =
+        |name: &str, mode| fs::set_permissions(home.join(name), Permissions::from_mode(mode)).unwrap();
+    // The build's folder may be closed to other users.
+    let (built, program) = (env!("CARGO_BIN_EXE_appliance"), home.join("program"));
+    assert!(Command::new("cp").arg(built).arg(&program).status().unwrap().success());
+    set_mode("", 0o755);
+    let run = |arguments: &[&str]| {
+        let mut command = Command::new(&program);
+        command.args(arguments).current_dir(home).env_clear();
+        command.env("HOME", home).env("CONFIGURATION_DIRECTORY", home.join("etc"));
+        if geteuid().is_root() {
+            command.uid(OTHER_USER).gid(OTHER_USER);
+        }
+        String::from_utf8(command.output().unwrap().stderr).unwrap()
+    };
+    fs::create_dir(home.join("data")).unwrap();
+    for closed in ["etc", "etc/appliance.toml", "data"] {
+        set_mode(closed, 0);
+        assert_has!(run(&["login"]), "run this with sudo");
+        assert_eq!(run(&["completions", "bash"]), "");
+        assert_has!(run(&["verify", "missing.json"]), "read missing.json");
+        set_mode(closed, 0o755);
+    }
+}
+
+#[tokio::test]
+async fn root_leaves_only_files_that_the_service_owns() {
+    if !geteuid().is_root() {
+        return eprintln!("skipped: it needs root");
+    }
+    let mut app = packaged();
+    chown(app.folder.path().join("etc/appliance.toml"), Some(SERVICE_USER), Some(SERVICE_USER)).unwrap();
+    let data_dir = app.folder.path().join("data");
+    let succeeds = async |app: &App, arguments: &[&str]| {
+        let output = app.run(arguments).await;
+        assert!(output.ok, "{}", output.err);
+        for entry in walkdir::WalkDir::new(&data_dir) {
+            let entry = entry.unwrap();
+            assert!(entry.metadata().is_ok_and(|file| file.uid() == SERVICE_USER), "{entry:?}");
+        }
+    };
+    succeeds(&app, &["login"]).await;
+    succeeds(&app, &["export", "--output", "in-roots-folder.jsonl"]).await;
+    app.start().await;
+    succeeds(&app, &["invite"]).await;
+}
