@@ -11,6 +11,7 @@ use crate::config::Settings;
 use crate::operations::Request;
 use crate::operations::export::{Format, Page, What};
 use crate::server::control;
+use crate::store::Folder;
 use crate::store::staged::Staged;
 
 #[derive(clap::Args)]
@@ -27,7 +28,13 @@ pub struct Arguments {
     force: bool,
 }
 
-pub async fn run(settings: &Settings, Arguments { what, format, output, force }: Arguments) -> Result<()> {
+pub async fn run(settings: &Settings, arguments: Arguments) -> Result<()> {
+    let Some(path) = arguments.output.clone() else { return write(settings, arguments).await };
+    Folder::refuse_own_file(&settings.data_dir, &path)?;
+    super::tidily(&path, write(settings, arguments)).await
+}
+
+async fn write(settings: &Settings, Arguments { what, format, output, force }: Arguments) -> Result<()> {
     // A CSV file has room for one table.
     let one = what.or((format == Format::Csv).then_some(What::Members));
     let tables = one.as_ref().map_or(What::value_variants(), std::slice::from_ref);
