@@ -20,6 +20,9 @@ pub struct SettingFlags {
     /// The address to listen on
     #[arg(long, global = true, value_name = "HOST:PORT")]
     listen: Option<String>,
+    /// Serve HTTPS under this name, with a certificate from Let's Encrypt, whose terms this accepts
+    #[arg(long, global = true, value_name = "NAME")]
+    domain: Option<String>,
     /// The HTTPS address at which Telegram can reach this server
     #[arg(long, global = true, value_name = "URL")]
     public_url: Option<String>,
@@ -58,6 +61,7 @@ impl SettingFlags {
         let named = [
             ("data_dir", "--data-dir", self.data_dir),
             ("listen", "--listen", self.listen),
+            ("domain", "--domain", self.domain),
             ("public_url", "--public-url", self.public_url),
             ("model.url", "--model-url", self.model_url),
             ("model.name", "--model", self.model),

@@ -45,6 +45,8 @@ enum Command {
         /// Run a throwaway community of made-up members instead. It needs no keys
         #[arg(long)]
         demo: bool,
+        #[arg(long = server::systemd::SOCKET_FLAG, hide = true)]
+        notify_socket: Option<String>,
     },
     /// Print a link that signs you in to the console, once
     Login(login::Arguments),
@@ -113,7 +115,10 @@ fn run(matches: &ArgMatches) -> Result<ExitCode> {
 }
 
 fn run_with_settings(command: Command, mut flags: Flags) -> Result<ExitCode> {
-    let demo = matches!(command, Command::Serve { demo: true })
+    if matches!(command, Command::Serve { notify_socket: None, .. }) {
+        server::systemd::hide_socket()?;
+    }
+    let demo = matches!(command, Command::Serve { demo: true, .. })
         .then(|| server::Demo::prepare(&mut flags))
         .transpose()?;
     let loaded = Loaded::read(&flags);
@@ -134,7 +139,9 @@ fn run_with_settings(command: Command, mut flags: Flags) -> Result<ExitCode> {
         Command::Operations(_) | Command::Completions { .. } | Command::Man { .. } => {
             unreachable!("it has been run above")
         }
-        Command::Serve { .. } => block_on(server::serve(Config::new(loaded.settings, flags), demo)),
+        Command::Serve { notify_socket, .. } => {
+            block_on(server::serve(Config::new(loaded.settings, flags), demo, notify_socket))
+        }
         Command::Login(arguments) => print(&block_on(login::run(&loaded.settings, arguments))?),
         Command::Svc(arguments) => return block_on(svc::run(loaded.settings, arguments)),
         Command::Config { json } => print(&config::show(&loaded, json)?),

@@ -84,7 +84,11 @@ impl Loaded {
         let mut settings: Settings = layers
             .extract_lossy()
             .map_err(|error| bad_value(&error.path.join("."), &explain(&error.kind)))?;
-        settings.derive_defaults();
+        for (key, path) in settings.files() {
+            let is_from_file = source_of(&layers, key) == file.display().to_string();
+            *path = if is_from_file { file.with_file_name("") } else { PathBuf::new() }.join(from_home(path));
+        }
+        settings.derive_defaults(layers.contains("listen"));
         if let Some((key, fix)) = settings.fault() {
             return Err(bad_value(key, &fix));
         }

@@ -8,7 +8,7 @@ use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
 
 use super::times::{Weekly, Zone};
-use super::values::{Dollars, Listen, Secret, WebUrl};
+use super::values::{Dollars, Domain, Listen, Secret, WebUrl};
 use crate::wording::Wording;
 
 /// Variables read besides each key's own `APPLIANCE_…` name.
@@ -58,6 +58,9 @@ section!(Settings {
     data_dir: PathBuf = platform_data_dir("appliance"),
     listen: Listen = Listen(([127, 0, 0, 1], 8081).into()),
     public_url: Option<WebUrl>,
+    domain: Option<Domain>,
+    acme: Acme,
+    tls: Tls,
     shutdown_seconds: u16 = 8,
     catalog_dir: PathBuf = "catalog".into(),
     wording_dir: Option<PathBuf>,
@@ -80,6 +83,14 @@ section!(Settings {
     backup: Backup,
     metrics: Metrics,
 });
+
+section!(Acme {
+    url: WebUrl = WebUrl::fixed("https://acme-v02.api.letsencrypt.org/directory"),
+    email: Option<String>,
+    ca_file: Option<PathBuf>,
+});
+
+section!(Tls { certificate: Option<PathBuf>, key: Option<PathBuf> });
 
 section!(Log { level: LogLevel = LogLevel::Info, format: LogFormat = LogFormat::Text });
 
@@ -303,13 +314,31 @@ impl Settings {
         Wording::load(self.wording_dir.as_deref(), &self.community.language)
     }
 
+    /// The settings that name a file, by key.
+    pub(super) fn files(&mut self) -> impl Iterator<Item = (&'static str, &mut PathBuf)> {
+        let Self { acme, tls, .. } = self;
+        [
+            ("acme.ca_file", &mut acme.ca_file),
+            ("tls.certificate", &mut tls.certificate),
+            ("tls.key", &mut tls.key),
+        ]
+        .into_iter()
+        .filter_map(|(key, path)| Some((key, path.as_mut()?)))
+    }
+
     /// Fills in the defaults that depend on other settings.
-    pub(super) fn derive_defaults(&mut self) {
+    pub(super) fn derive_defaults(&mut self, is_listen_set: bool) {
         for folder in [&mut self.data_dir, &mut self.catalog_dir, &mut self.svc.state_dir]
             .into_iter()
             .chain(&mut self.wording_dir)
         {
             *folder = from_home(folder);
+        }
+        if let Some(domain) = &self.domain {
+            self.public_url.get_or_insert_with(|| WebUrl::fixed(&format!("https://{}", domain.as_str())));
+            if !is_listen_set {
+                self.listen = Listen(([0, 0, 0, 0], 443).into());
+            }
         }
         let reachable = self.telegram.webhook_secret.is_some() || self.public_url.is_some();
         self.telegram.mode.get_or_insert(if reachable {
@@ -356,7 +385,37 @@ impl Settings {
         };
         let bad_secret = |secret: &Secret| secret.expose().len() > 256 || !url_safe(secret.expose());
         let telegram = &self.telegram;
+        let public_url = self.public_url.as_ref().map(WebUrl::url);
+        let https_host = public_url.filter(|url| url.scheme() == "https").and_then(|url| url.host_str());
         let checks = [
+            (
+                self.domain.as_ref().is_some_and(|domain| Some(domain.as_str()) != https_host),
+                "public_url",
+                "with domain it must be an https:// address of that name; behind a reverse proxy, unset domain",
+            ),
+            (
+                self.tls.certificate.is_some() && self.tls.key.is_none(),
+                "tls.certificate",
+                "it needs tls.key too",
+            ),
+            (
+                self.tls.key.is_some() && self.tls.certificate.is_none(),
+                "tls.key",
+                "it needs tls.certificate too",
+            ),
+            (
+                self.tls.certificate.is_some() && https_host.is_none(),
+                "tls.certificate",
+                "set domain to the name that it is for, or public_url to an https:// address",
+            ),
+            (
+                self.acme
+                    .email
+                    .as_ref()
+                    .is_some_and(|email| !email.contains('@') || email.contains([' ', ',', ':'])),
+                "acme.email",
+                "expected one address, such as you@example.org",
+            ),
             (
                 telegram.token.as_ref().is_some_and(bad_token),
                 "telegram.token",
@@ -372,7 +431,7 @@ impl Settings {
                     && telegram.webhook_secret.is_none()
                     && self.public_url.is_none(),
                 "telegram.mode",
-                "a webhook needs public_url, or telegram.webhook_secret if you register it yourself",
+                "a webhook needs public_url or domain, or telegram.webhook_secret if you register it yourself",
             ),
             (
                 self.model.url.as_ref().is_some_and(|url| url.url().path().contains("/chat/completions")),
@@ -426,6 +485,9 @@ impl Settings {
         self.data_dir.clone_from(&running.data_dir);
         self.listen = running.listen;
         self.public_url.clone_from(&running.public_url);
+        self.domain.clone_from(&running.domain);
+        self.acme.clone_from(&running.acme);
+        self.tls.clone_from(&running.tls);
         self.log.clone_from(&running.log);
         self.catalog_dir.clone_from(&running.catalog_dir);
         self.stack.clone_from(&running.stack);

@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
 use serde::{Deserialize, Serialize, Serializer};
-use url::Url;
+use url::{Host, Url};
 
 const MASK: &str = "********";
 
@@ -111,6 +111,31 @@ impl fmt::Debug for WebUrl {
 impl Serialize for WebUrl {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         out.collect_str(self)
+    }
+}
+
+/// A host's name, in lower case and ASCII.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(try_from = "String")]
+pub struct Domain(String);
+
+impl Domain {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for Domain {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let is_label = |label: &str| {
+            !label.is_empty() && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+        };
+        match Host::parse(text.trim().trim_end_matches('.')) {
+            Ok(Host::Domain(name)) if name.split('.').all(is_label) => Ok(Self(name)),
+            _ => Err("expected a name such as bot.example.org, with no https://, port or path"),
+        }
     }
 }
 

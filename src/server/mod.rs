@@ -1,12 +1,17 @@
 //! Wires the parts together, runs them, and drains them.
 
+mod acme;
+mod certificate;
 pub mod control;
 mod demo;
 mod following;
 mod health;
 mod housekeeping;
+mod https;
+pub mod systemd;
 pub mod welcome;
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,7 +37,7 @@ use crate::{http, matching, mcp, operations};
 pub use demo::Demo;
 
 /// Serves until SIGTERM or SIGINT. SIGHUP reloads the settings.
-pub async fn serve(config: Config, demo: Option<Demo>) -> Result<()> {
+pub async fn serve(config: Config, demo: Option<Demo>, notify_socket: Option<String>) -> Result<()> {
     let mut signals = Signals::listen()?;
     // Each listening agent holds a socket, and the usual soft limit is 1,024.
     let most_files = getrlimit(Resource::Nofile).maximum;
@@ -49,6 +54,7 @@ pub async fn serve(config: Config, demo: Option<Demo>) -> Result<()> {
     // `finishing` ends by itself after `stop`; `helping` is dropped once that has happened.
     let stop = CancellationToken::new();
     let (mut finishing, mut helping) = (JoinSet::new(), JoinSet::new());
+    let tls = https::start(&settings, &store, &health, &mut helping).await?;
     let sidecars = Sidecars::start(&config, &health, Engine::tool_name_limit(&settings), &mut helping)?;
     let engine = Engine::new(store.clone(), client.clone(), health.clone(), &settings);
     let connector = Arc::new(Connector {
@@ -90,11 +96,14 @@ pub async fn serve(config: Config, demo: Option<Demo>) -> Result<()> {
     tracing::info!(address = %listener.local_addr()?, mcp = %mcp_address, data_dir = %settings.data_dir.display(), "appliance {} is listening", env!("CARGO_PKG_VERSION"));
 
     finishing.spawn(telegram.run(stop.clone()));
-    finishing.spawn(http::serve(listener, routes, stop.clone()));
+    finishing.spawn(http::serve_with(listener, tls, routes, stop.clone()));
     finishing.spawn(Queue::new(store.clone(), handlers).run(stop.clone()));
     // Runs that are being drained still need their tools.
     helping.spawn(http::serve(mcp_listener, mcp::social_routes(connector.clone()), CancellationToken::new()));
-    helping.spawn(control.serve(store, ports));
+    helping.spawn(control.serve(store.clone(), ports));
+    let systemd = systemd::Notifier::new(notify_socket);
+    systemd.tell("READY=1");
+    helping.spawn(systemd.clone().feed_watchdog(store));
 
     loop {
         tokio::select! {
@@ -105,6 +114,7 @@ pub async fn serve(config: Config, demo: Option<Demo>) -> Result<()> {
         }
     }
     tracing::info!("stopping");
+    systemd.tell("STOPPING=1");
     stop.cancel();
     let grace = Duration::from_secs(config.get().shutdown_seconds.into());
     tokio::select! {
@@ -117,9 +127,18 @@ pub async fn serve(config: Config, demo: Option<Demo>) -> Result<()> {
 }
 
 async fn bind(Listen(address): Listen, key: &str) -> Result<TcpListener> {
-    TcpListener::bind(address)
-        .await
-        .with_context(|| format!("cannot listen on {address}; free that port or change the setting {key}"))
+    TcpListener::bind(address).await.map_err(|error| {
+        let fix = if error.kind() == ErrorKind::PermissionDenied {
+            let program = std::env::current_exe().unwrap_or_else(|_| "appliance".into());
+            format!(
+                "allow it with `sudo setcap cap_net_bind_service=+ep {}` (under systemd, AmbientCapabilities=CAP_NET_BIND_SERVICE),",
+                program.display()
+            )
+        } else {
+            "free that port".into()
+        };
+        anyhow::Error::new(error).context(format!("cannot listen on {address}; {fix} or change the setting {key}"))
+    })
 }
 
 fn reload(config: &Config) {

@@ -7,7 +7,7 @@ use super::update::KINDS;
 use super::{INTAKE, Telegram};
 use crate::community::invites;
 use crate::health::State;
-use crate::{connector, jobs, store, wording};
+use crate::{connector, http, jobs, store, wording};
 
 impl Telegram {
     pub(super) async fn identify(&self) -> Result<(), Error> {
@@ -61,10 +61,15 @@ impl Telegram {
     pub(super) async fn register_webhook(&self, secret: &str) -> Result<(), Error> {
         let Some(public_url) = self.config.get().public_url.clone() else {
             tracing::info!(
-                "waiting for updates at /webhook/telegram; set public_url to have it registered for you"
+                "waiting for updates at /webhook/telegram; set domain or public_url to have it registered for you"
             );
             return Ok(());
         };
+        // Telegram would back off from an address that fails its handshake.
+        let mut health = self.health.changes();
+        let _ = health
+            .wait_for(|parts| parts.get(http::CERTIFICATE).is_none_or(|state| *state == State::Ok))
+            .await;
         let url = public_url.join(&["webhook", "telegram"]);
         self.api
             .call(

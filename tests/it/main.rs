@@ -13,6 +13,7 @@ mod durability;
 mod format;
 mod harness;
 mod history;
+mod https;
 mod import;
 mod intake;
 mod limits;

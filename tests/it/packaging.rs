@@ -4,10 +4,13 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::Duration;
 
-use rustix::process::geteuid;
+use rustix::process::{Signal, geteuid};
+use tokio::net::UnixDatagram;
+use tokio::time::timeout;
 
-use crate::support::App;
+use crate::support::{App, until};
 
 const SERVICE_USER: u32 = 61_001;
 const OTHER_USER: u32 = 61_002;
@@ -101,7 +104,48 @@ async fn root_leaves_only_files_that_the_service_owns() {
         }
     };
     succeeds(&app, &["login"]).await;
-    succeeds(&app, &["export", "--output", "in-roots-folder.jsonl"]).await;
+    succeeds(&app, &["backup", "in-roots-folder.tar"]).await;
+    succeeds(&app, &["restore", "in-roots-folder.tar", "--force"]).await;
     app.start().await;
     succeeds(&app, &["invite"]).await;
+    succeeds(&app, &["backup", "data/while-running.tar"]).await;
+}
+
+#[tokio::test]
+async fn systemd_hears_of_readiness_life_and_stopping_and_children_cannot_speak_for_it() {
+    let mut app = App::new();
+    let path = app.folder.path().join("notify");
+    let systemd = UnixDatagram::bind(&path).unwrap();
+    let next = async |seconds| {
+        let mut state = [0; 64];
+        let length = timeout(Duration::from_secs(seconds), systemd.recv(&mut state)).await.ok()?.unwrap();
+        Some(String::from_utf8_lossy(&state[..length]).into_owned())
+    };
+    app.set(&[
+        ("NOTIFY_SOCKET", path.to_str().unwrap()),
+        ("WATCHDOG_USEC", "400000"),
+        ("APPLIANCE_BACKUP__COPY_COMMAND", "export -p >partial && /bin/mv partial inherited"),
+    ]);
+    app.start().await;
+    for state in ["READY=1", "WATCHDOG=1", "WATCHDOG=1"] {
+        assert_eq!(next(40).await.unwrap(), state);
+    }
+
+    let rename = |from: &str, to: &str| {
+        app.database().execute("UPDATE instance SET name = ? WHERE name = ?", [to, from])
+    };
+    rename("signing_secret", "lost").unwrap();
+    app.logged("the store does not answer").await;
+    while next(1).await.is_some() {}
+    rename("lost", "signing_secret").unwrap();
+    assert_eq!(next(40).await.unwrap(), "WATCHDOG=1");
+
+    app.signal(Signal::TERM);
+    while next(40).await.unwrap() != "STOPPING=1" {}
+    assert!(app.exit().await.success());
+
+    app.database().execute("UPDATE jobs SET run_at = 0", []).unwrap();
+    app.start().await;
+    let inherited = until("a child", || fs::read_to_string(app.folder.path().join("inherited")).ok()).await;
+    assert_lacks!(inherited, "NOTIFY_SOCKET");
 }

@@ -66,6 +66,7 @@ pub async fn examine(loaded: Result<Loaded>) -> Result<Vec<Check>> {
         providers::screener(client, settings),
         runtime::examine(settings, &server),
     );
+    let certificate = examine_certificate(&server).map(|finding| ("certificate", finding));
     let first = [("settings", examine_settings(&loaded)), ("server", examine_server(server))];
     let last = [
         ("model", model),
@@ -74,7 +75,7 @@ pub async fn examine(loaded: Result<Loaded>) -> Result<Vec<Check>> {
         ("screener", screener),
         ("containers", runtime),
     ];
-    Ok(first.into_iter().chain(on_disk?).chain(telegram).chain(last).map(check).collect())
+    Ok(first.into_iter().chain(certificate).chain(on_disk?).chain(telegram).chain(last).map(check).collect())
 }
 
 fn check((name, finding): (&'static str, Finding)) -> Check {
@@ -91,6 +92,18 @@ fn examine_settings(loaded: &Loaded) -> Finding {
         [] => ok("The settings and the wording load."),
         notices => warning(notices.join(" ")),
     }
+}
+
+/// `None` unless a server is running with HTTPS of its own.
+fn examine_certificate(server: &Server) -> Option<Finding> {
+    let Server::Answering(report) = server else { return None };
+    let state = |part| report.parts.get(part).map(String::as_str);
+    Some(match (state(http::CERTIFICATE)?, state(http::RENEWAL)) {
+        ("ok", Some("down")) => warning("It is valid, but could not be renewed. The server's log says why."),
+        ("ok", _) => ok("It is valid."),
+        ("untried", _) => warning("The server is asking for one."),
+        _ => Err(anyhow::anyhow!("The server has no valid certificate. Its log says what to check.")),
+    })
 }
 
 fn examine_server(server: Server) -> Finding {

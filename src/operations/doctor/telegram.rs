@@ -44,11 +44,16 @@ async fn updates(api: &Api, settings: &Settings, server: &Server) -> Finding {
             (Some(_), Server::Stopped) => {
                 warning("No webhook is registered yet. `appliance serve` does that.")
             }
+            (_, Server::Answering(report))
+                if report.parts.get(crate::http::CERTIFICATE).is_some_and(|state| state != "ok") =>
+            {
+                warning("No webhook is registered yet: the server waits for a certificate.")
+            }
             (Some(_), _) => bail!(
                 "No webhook is registered, so no message arrives. Restart the server, and see its log if that stays so."
             ),
             (None, _) => bail!(
-                "No webhook is registered, so no message arrives. Set public_url, or set telegram.mode to polling."
+                "No webhook is registered, so no message arrives. Set public_url or domain, or set telegram.mode to polling."
             ),
         },
         (_, Some(registered)) => bail!(
