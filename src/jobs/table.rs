@@ -141,8 +141,8 @@ pub fn retry_now(tx: &Tx<'_>, id: JobId) -> Result<bool> {
 /// Puts one failed job, or all of them, back in line. Returns how many.
 pub fn retry_failed(tx: &Tx<'_>, only: Option<JobId>) -> Result<usize> {
     let found: Vec<(JobId, String, String)> = tx.all(
-        "SELECT id, kind, key FROM jobs WHERE state = 'failed' AND id = coalesce(?, id) ORDER BY id",
-        [only],
+        "SELECT id, kind, key FROM jobs WHERE failures > 0 AND state = 'failed' AND id BETWEEN coalesce(?1, 0) AND coalesce(?1, ?2) ORDER BY id",
+        (only, JobId::MAX),
         |row| row.try_into(),
     )?;
     for (id, kind, key) in &found {
@@ -162,6 +162,17 @@ pub fn prune_failed(tx: &Tx<'_>) -> Result<()> {
         (clock::now() - FAILED_KEPT_FOR, FAILED_KEPT_MOST),
     )?;
     Ok(())
+}
+
+/// A time that the clock has shown: when the newest job was added.
+pub(super) fn latest_time(db: &Db) -> Result<Millis> {
+    Ok(db.value("SELECT created_at FROM jobs ORDER BY id DESC LIMIT 1", [])?.unwrap_or(0))
+}
+
+/// Makes the jobs that the clock had reached, or nearly, due now. Later ones are set for a time of day, and keep it.
+pub(super) fn bring_forward(tx: &Tx<'_>, reached: Millis) -> Result<()> {
+    let bringing = "UPDATE jobs SET run_at = ?1 WHERE state = 'ready' AND run_at > ?1 AND run_at <= ?2 + ?3";
+    tx.run(bringing, [clock::now(), reached, clock::MINUTE]).map(drop)
 }
 
 /// The heads of one kind's lines, soonest first.
