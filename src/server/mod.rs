@@ -55,6 +55,7 @@ pub async fn serve(config: Config, demo: Option<Demo>, notify_socket: Option<Str
     let stop = CancellationToken::new();
     let (mut finishing, mut helping) = (JoinSet::new(), JoinSet::new());
     let tls = https::start(&settings, &store, &health, &mut helping).await?;
+    operations::status::note_https_address(&store, tls.is_some().then_some(listener.local_addr()?)).await;
     let sidecars = Sidecars::start(&config, &health, Engine::tool_name_limit(&settings), &mut helping)?;
     let engine = Engine::new(store.clone(), client.clone(), health.clone(), &settings);
     let connector = Arc::new(Connector {

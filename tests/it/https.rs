@@ -108,10 +108,7 @@ async fn certificate_files_are_served_and_read_again_on_sighup() {
     assert_eq!(webhook(&world, &root).await, first);
 
     // Plain HTTP on that port gets the health, and otherwise only directions.
-    assert_eq!(
-        world.app.json(&["health", "--listen", &address(&world.app).to_string()]).await["parts"]["certificate"],
-        "ok"
-    );
+    assert_eq!(world.app.json(&["health"]).await["parts"]["certificate"], "ok");
     let plain = trusting(&root).redirect(reqwest::redirect::Policy::none()).build().unwrap();
     let response = plain.get(format!("{}/chat?a=b", world.app.url)).send().await.unwrap();
     assert_eq!(response.headers()["location"], "https://localhost/chat?a=b");
@@ -167,7 +164,7 @@ async fn failures_are_limited_across_restarts_and_hold_the_webhook_back() {
     world.telegram.called("setMyCommands", 3).await;
     assert_eq!(world.app.log().matches("for a certificate for").count(), 5);
     assert!(world.telegram.calls("setWebhook").is_empty());
-    let doctor = world.app.run(&["doctor", "--listen", &address(&world.app).to_string()]).await;
+    let doctor = world.app.run(&["doctor"]).await;
     assert_has!(doctor.out, "no valid certificate", "waits for a certificate");
 }
 
@@ -256,7 +253,7 @@ async fn acme_says_what_to_check_when_the_authority_cannot_reach_it() {
     let _pebble = Pebble::start(&mut world.app, closed.local_addr().unwrap().port(), 3600).await;
     world.restart().await;
     world.app.logged("check that the A record of localhost").await;
-    assert_has!(world.app.log(), "acme:error:connection");
+    assert_has!(world.app.log(), "Failed to connect");
     world.until_part_is("certificate", "down").await;
 }
 

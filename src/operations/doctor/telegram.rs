@@ -10,6 +10,7 @@ use url::Url;
 use super::{Finding, Server, off, ok, warning};
 use crate::clock::{self, MINUTE, SECOND};
 use crate::config::{Settings, TelegramMode};
+use crate::http::CERTIFICATE;
 use crate::operations::checks::{self, ask_telegram, failure, telegram_failure};
 use crate::telegram::api::{Api, Error, Purpose};
 use crate::text;
@@ -38,16 +39,15 @@ pub async fn examine(client: &Client, settings: &Settings, server: &Server) -> V
 async fn updates(api: &Api, settings: &Settings, server: &Server) -> Finding {
     let info = ask_telegram(api, "getWebhookInfo", json!({})).await.map_err(telegram_failure)?;
     let registered = info["url"].as_str().and_then(|url| Url::parse(url).ok());
+    let lacks_certificate = matches!(server, Server::Answering(report) if report.parts.get(CERTIFICATE).is_some_and(|state| state != "ok"));
     match (settings.telegram.mode, registered) {
+        (Some(TelegramMode::Webhook), _) if lacks_certificate => {
+            warning("The webhook waits for a certificate.")
+        }
         (Some(TelegramMode::Webhook), Some(registered)) => webhook(settings, &registered, &info),
         (Some(TelegramMode::Webhook), None) => match (&settings.public_url, server) {
             (Some(_), Server::Stopped) => {
                 warning("No webhook is registered yet. `appliance serve` does that.")
-            }
-            (_, Server::Answering(report))
-                if report.parts.get(crate::http::CERTIFICATE).is_some_and(|state| state != "ok") =>
-            {
-                warning("No webhook is registered yet: the server waits for a certificate.")
             }
             (Some(_), _) => bail!(
                 "No webhook is registered, so no message arrives. Restart the server, and see its log if that stays so."
