@@ -11,7 +11,7 @@ const SET: &str = "set";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Settings")]
 pub struct SettingFlags {
-    /// The settings file [default: appliance.toml here, else in the data folder]
+    /// The settings file [default: appliance.toml here, else in the data folder, else in /etc/appliance]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Where data is kept
@@ -20,6 +20,9 @@ pub struct SettingFlags {
     /// The address to listen on
     #[arg(long, global = true, value_name = "HOST:PORT")]
     listen: Option<String>,
+    /// Serve HTTPS under this name, with a certificate from Let's Encrypt, whose terms this accepts
+    #[arg(long, global = true, value_name = "NAME")]
+    domain: Option<String>,
     /// The HTTPS address at which Telegram can reach this server
     #[arg(long, global = true, value_name = "URL")]
     public_url: Option<String>,
@@ -58,6 +61,7 @@ impl SettingFlags {
         let named = [
             ("data_dir", "--data-dir", self.data_dir),
             ("listen", "--listen", self.listen),
+            ("domain", "--domain", self.domain),
             ("public_url", "--public-url", self.public_url),
             ("model.url", "--model-url", self.model_url),
             ("model.name", "--model", self.model),
@@ -75,7 +79,7 @@ impl SettingFlags {
             .flatten()
             .cloned()
             .map(|(key, value)| Entry { source: format!("--set {key}"), key, value });
-        Flags { variables_for: &[], file: self.config, entries: set.chain(named).collect() }
+        Flags { file: self.config, entries: set.chain(named).collect(), ..Flags::default() }
     }
 }
 
