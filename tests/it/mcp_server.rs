@@ -36,7 +36,7 @@ async fn it_offers_the_built_in_engines_own_tools_with_annotations() {
         without("readOnlyHint"),
         ["save_insight", "send_message_to_user", "get_my_messages", "request_introduction", "save_wish"]
     );
-    assert_eq!(without("idempotentHint"), ["send_message_to_user"]);
+    assert_eq!(without("idempotentHint"), ["send_message_to_user", "request_introduction"]);
 }
 
 #[tokio::test]
