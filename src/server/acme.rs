@@ -138,7 +138,10 @@ impl Acme {
     }
 
     async fn obtain(&self) -> Result<(Certificate, (String, String))> {
-        let mut order = self.new_order().await?;
+        let mut order = self.new_order().await.map_err(|error| match error.downcast_ref() {
+            Some(Error::Json(_)) => anyhow!("check acme.url: what answers there is not an ACME directory"),
+            _ => error,
+        })?;
         self.prove(&mut order).await.with_context(|| {
             format!(
                 "check that the A record of {} (and AAAA, if it has one) is this machine's address, \
