@@ -1,4 +1,4 @@
-"""Telegram, a model and a name server, on loopback. The strict fakes are in tests/it; these only carry a conversation."""
+"""Telegram, a model and a name server, on loopback. They only carry a conversation: tests/it has strict ones."""
 
 import itertools
 import json

@@ -17,7 +17,7 @@ FILES = Path(os.environ["RELEASE_FILES"])
 
 
 def attempt(*command: str | Path, stdin: str = "") -> subprocess.CompletedProcess[str]:
-    return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=300)
+    return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=150)
 
 
 def run(*command: str | Path, stdin: str = "") -> str:

@@ -140,7 +140,8 @@ class Image(Case):
             "certificate": str(certificate),
             "privateKey": str(key),
             "httpPort": 80,
-            "tlsPort": 443,
+            # Where -p would lead port 443, were the network not shared.
+            "tlsPort": 8081,
         }
         file = self.folder() / "pebble.json"
         file.write_text(json.dumps({"pebble": settings}))
@@ -167,13 +168,14 @@ class Image(Case):
         lowest_port = Path("/proc/sys/net/ipv4/ip_unprivileged_port_start")
         self.addCleanup(lowest_port.write_text, lowest_port.read_text())
         lowest_port.write_text("0")
-        for tag in ["#kayaks", "#chess"]:
+        on_443 = ["-e", "LISTEN_ADDR=", "-e", f"APPLIANCE_DOMAIN={DOMAIN}"]
+        for tag, port, options in [("#kayaks", 8081, []), ("#chess", 443, on_443)]:
             world.webhook = {}
-            self.start(world, f"--volume={trusted}:/trusted.pem:ro", *documented(1))
+            self.start(world, f"--volume={trusted}:/trusted.pem:ro", *options, *documented(1))
             webhook = until("the webhook to be registered", lambda: world.webhook)
             self.assertEqual(webhook["url"], f"https://{DOMAIN}/webhook/telegram")
 
-            telegram = connect(DOMAIN, 443, telegram_tls)
+            telegram = connect(DOMAIN, port, telegram_tls)
             headers = {"content-type": "application/json", "x-telegram-bot-api-secret-token": webhook["secret_token"]}
             telegram.request("POST", "/webhook/telegram", json.dumps(world.update(tag)), headers)
             self.assertEqual(telegram.getresponse().status, 200)

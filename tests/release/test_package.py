@@ -14,6 +14,17 @@ ROOT = Path(__file__).parents[2]
 SETTINGS = "/etc/appliance/appliance.toml"
 DROP_INS = "/etc/systemd/system/appliance.service.d"
 AS_SERVICE = "cd /; runuser -u appliance -- env XDG_RUNTIME_DIR=/run/appliance"
+MACHINE = [
+    *["--name=debian", "--network=host", "--cgroupns=private", "--tmpfs=/run:exec", "--tmpfs=/tmp:exec,mode=1777"],
+    # Not privileged: this is what systemd needs to make a sandbox, and Podman to run inside it.
+    *["--cap-add=SYS_ADMIN,SYS_PTRACE,NET_RAW", "--device=/dev/net/tun"],
+    *["--security-opt=apparmor=unconfined", "--security-opt=seccomp=unconfined"],
+    # Podman's storage cannot be on the container's own overlay.
+    "--volume=/var/lib",
+    f"--volume={os.environ['RELEASE_DIST']}:/dist:ro",
+]
+# The container's own part of cgroup v2, as on a current Debian, whichever version this machine uses.
+BOOT = "umount -R /sys/fs/cgroup; mount -t cgroup2 none /sys/fs/cgroup; exec /lib/systemd/systemd"
 
 
 def setUpModule() -> None:
@@ -23,13 +34,7 @@ def setUpModule() -> None:
 class Package(Case):
     def setUp(self) -> None:
         self.addCleanup(run, "podman", "rm", "--all", "--force", "--volumes", "--time=0")
-        # Not privileged: this is what systemd needs to make a sandbox, and Podman to run inside it.
-        rights = ["--cap-add=SYS_ADMIN,SYS_PTRACE,NET_RAW", "--security-opt=apparmor=unconfined"]
-        rights += ["--security-opt=seccomp=unconfined", "--device=/dev/net/tun"]
-        # Podman's storage cannot be on the container's own overlay.
-        mounts = [f"--volume={os.environ['RELEASE_DIST']}:/dist:ro", "--volume=/var/lib"]
-        boot = ["localhost/test-debian", "/lib/systemd/systemd"]
-        run("podman", "run", "-d", "--name=debian", "--network=host", "--systemd=always", *rights, *mounts, *boot)
+        run("podman", "run", "-d", *MACHINE, "localhost/test-debian", "sh", "-ec", BOOT)
         until("systemd", lambda: self.tries("systemctl is-active multi-user.target"))
         self.installing = self.sh("apt-get install -y /dist/appliance_*.deb")
 
@@ -40,7 +45,7 @@ class Package(Case):
         try:
             return run("podman", "exec", "-i", "debian", "sh", "-ec", script, stdin=stdin)
         except AssertionError as error:
-            error.add_note(attempt("podman", "exec", "debian", "journalctl", "--lines=40").stdout)
+            error.add_note(attempt("podman", "exec", "debian", "journalctl", "--lines=20").stdout)
             raise
 
     def tries(self, script: str) -> bool:
@@ -87,7 +92,8 @@ class Package(Case):
         self.world.ask("#kayaks")
         self.assertEqual(self.unit("MainPID"), first, "a reload is not a restart")
         self.assertEqual(self.sh("appliance health"), "ok")
-        self.sh("appliance doctor && appliance backup /root/bot.tar")
+        self.assertRegex(self.sh("appliance config"), r"data_dir .*/var/lib/appliance")
+        self.sh("appliance backup /root/bot.tar")
         self.assertNotIn("/admin/login/", self.sh("journalctl --unit appliance"))
         self.save_in_the_console("community.name=Paddlers")
         settings = self.sh(f"cat {SETTINGS}")
@@ -168,5 +174,5 @@ class Package(Case):
 
     def await_tools(self) -> str:
         """Waits for the server to have the sidecar's tools, and gives its container's id and process."""
-        self.sh("""timeout 120 sh -c 'until appliance health --json | grep "tools:ping.: .ok"; do sleep 1; done'""")
+        self.sh("""timeout 60 sh -c 'until appliance health --json | grep "tools:ping.: .ok"; do sleep 1; done'""")
         return self.sh(AS_SERVICE + " podman inspect --format '{{.Id}} {{.State.Pid}}' appliance-svc-ping")
