@@ -23,8 +23,17 @@ MACHINE = [
     "--volume=/var/lib",
     f"--volume={os.environ['RELEASE_DIST']}:/dist:ro",
 ]
+BOOT = """
 # The container's own part of cgroup v2, as on a current Debian, whichever version this machine uses.
-BOOT = "umount -R /sys/fs/cgroup; mount -t cgroup2 none /sys/fs/cgroup; exec /lib/systemd/systemd"
+umount -R /sys/fs/cgroup
+mount -t cgroup2 none /sys/fs/cgroup
+# What Podman finds on a real machine: this device open to all, and a /proc and /sys with nothing covered.
+chmod 666 /dev/net/tun
+install -d -m 700 /run/whole /run/whole/proc /run/whole/sys
+mount -t proc proc /run/whole/proc
+mount -t sysfs sysfs /run/whole/sys
+exec /lib/systemd/systemd
+"""
 
 
 def setUpModule() -> None:
@@ -36,8 +45,6 @@ class Package(Case):
         self.addCleanup(run, "podman", "rm", "--all", "--force", "--volumes", "--time=0")
         run("podman", "run", "-d", *MACHINE, "localhost/test-debian", "sh", "-ec", BOOT)
         until("systemd", lambda: self.tries("systemctl is-active multi-user.target"))
-        self.installing = self.sh("apt-get install -y /dist/appliance_*.deb")
-
         self.world = World()
         self.addCleanup(self.world.close)
 
@@ -53,6 +60,14 @@ class Package(Case):
 
     def unit(self, name: str) -> str:
         return self.sh(f"systemctl show --value --property={name} appliance")
+
+    def install(self) -> str:
+        return self.sh("apt-get install -y /dist/appliance_*.deb")
+
+    def follow_the_manual(self, start: str) -> None:
+        steps = re.search(f"```sh\n({start}.*?)```", (ROOT / "docs/deploying.md").read_text(), re.DOTALL)
+        assert steps, f"the manual has no steps that start with {start}"
+        self.sh(steps[1].replace("sudo ", ""))
 
     def edit(self, section: str, **values: str) -> None:
         """Fills in empty keys of the settings file that the package made."""
@@ -80,7 +95,7 @@ class Package(Case):
         self.assertEqual(self.sh("systemd-analyze verify appliance.service 2>&1"), "")
 
     def test_it_installs_upgrades_and_leaves_without_losing_data(self) -> None:
-        self.assertIn("sudo appliance login", self.installing)
+        self.assertIn("sudo appliance login", self.install())
         self.assertEqual((self.unit("ActiveState"), self.unit("UnitFileState")), ("active", "enabled"))
         self.assertEqual(self.sh(f"stat -c '%U %a' {SETTINGS}"), "appliance 600")
         self.assertIn("appliance", self.sh("man appliance-serve"))
@@ -130,6 +145,7 @@ class Package(Case):
         self.assertEqual(self.sh("find /etc/systemd /usr -name 'appliance*'"), "")
 
     def test_the_unit_is_confined_and_comes_back(self) -> None:
+        self.install()
         self.verify_unit()
         self.sh("systemd-analyze security --threshold=20 appliance.service")
         status = self.sh(f"cat /proc/{self.unit('MainPID')}/status")
@@ -148,14 +164,8 @@ class Package(Case):
         self.assertEqual(self.unit("Result"), "success")
 
     def test_the_drop_in_lets_it_run_sidecars(self) -> None:
-        # What a real machine has anyway: this device open to all, and a /proc and /sys with nothing covered.
-        self.sh("chmod 666 /dev/net/tun; install -d -m 700 /run/whole; cd /run/whole; mkdir proc sys")
-        self.sh("mount -t proc proc /run/whole/proc; mount -t sysfs sysfs /run/whole/sys")
-        steps = re.search(
-            r"```sh\n(sudo apt install podman.*?)```", (ROOT / "docs/deploying.md").read_text(), re.DOTALL
-        )
-        assert steps, "the manual has no steps for sidecars"
-        self.sh(steps[1].replace("sudo ", ""))
+        self.install()
+        self.follow_the_manual("sudo apt install podman")
         self.verify_unit()
 
         base = self.folder() / "base.tar"
@@ -171,6 +181,17 @@ class Package(Case):
         self.assertTrue(json.loads(self.sh(f"{AS_SERVICE} appliance svc list --json"))[0]["healthy"])
         self.sh(f"{AS_SERVICE} appliance svc recreate ping")
         self.assertNotEqual(self.await_tools(), container)
+        # A power cut.
+        run("podman", "restart", "--time=0", "debian")
+        self.await_tools()
+
+    def test_the_unit_runs_a_bare_binary(self) -> None:
+        run("podman", "cp", FILES / "appliance", "debian:/")
+        self.sh("mkdir /packaging")
+        for part in ["appliance.toml", "systemd"]:
+            run("podman", "cp", ROOT / "packaging" / part, "debian:/packaging/")
+        self.follow_the_manual("sudo install appliance")
+        self.assertEqual(self.sh("appliance health"), "ok")
 
     def await_tools(self) -> str:
         """Waits for the server to have the sidecar's tools, and gives its container's id and process."""
