@@ -191,7 +191,7 @@ class Package(Case):
         for part in ["appliance.toml", "systemd"]:
             run("podman", "cp", ROOT / "packaging" / part, "debian:/packaging/")
         self.follow_the_manual("sudo install appliance")
-        self.assertEqual(self.sh("appliance health"), "ok")
+        self.assertEqual(self.sh("/usr/local/bin/appliance health"), "ok")
 
     def await_tools(self) -> str:
         """Waits for the server to have the sidecar's tools, and gives its container's id and process."""
