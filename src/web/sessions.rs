@@ -51,11 +51,7 @@ impl Limiter {
         };
         let forwarded =
             text(headers, "x-forwarded-for").and_then(|chain| chain.rsplit(',').next()?.trim().parse().ok());
-        let client = match forwarded.filter(|_| is_near).unwrap_or(peer.ip()).to_canonical() {
-            // One subscriber has a whole /64.
-            IpAddr::V6(ip) => IpAddr::V6((ip.to_bits() >> 64 << 64).into()),
-            ip => ip,
-        };
+        let client = crate::http::subscriber(forwarded.filter(|_| is_near).unwrap_or(peer.ip()));
         if self.0.len() > MOST_ADDRESSES {
             self.0.retain_recent();
         }

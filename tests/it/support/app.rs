@@ -48,6 +48,7 @@ impl App {
         let home = app.folder.path().to_str().unwrap().to_owned();
         app.set(&[
             ("HOME", &home),
+            ("CONFIGURATION_DIRECTORY", &home),
             ("APPLIANCE_DATA_DIR", "data"),
             ("LISTEN_ADDR", "127.0.0.1:0"),
             ("APPLIANCE_MCP__LISTEN", "127.0.0.1:0"),

@@ -22,7 +22,10 @@ fn routes() -> Vec<(Method, String)> {
         let source = std::fs::read_to_string(file.path()).unwrap();
         assert_lacks!(source, ".nest(", ".route_service(");
         // That one answers plain HTTP with a redirect, and nothing else.
-        assert_eq!(source.matches(".fallback(").count(), usize::from(file.path().ends_with("server/https.rs")));
+        assert_eq!(
+            source.matches(".fallback(").count(),
+            usize::from(file.path().ends_with("server/https.rs"))
+        );
         for start in source.match_indices(".route(").map(|(at, _)| at) {
             let call =
                 route.captures(&source[start..]).filter(|call| call.get(0).unwrap().start() == 0).unwrap();

@@ -1,0 +1,9 @@
+//! HTTP, within bounds both ways.
+
+mod client;
+mod listener;
+mod seats;
+
+pub use client::{body, builder, client, describe, events, retry_after};
+pub use listener::{ACME_PROTOCOL, CERTIFICATE, RENEWAL, Tls, serve, serve_with};
+pub use seats::subscriber;
