@@ -32,11 +32,11 @@ const HISTORY: &str = "
     INSERT INTO introductions (id, origin, stage, created_at, due_at)
     SELECT id, 'request', 'followed_up', joined_at, joined_at FROM members WHERE id % 2 = 0;
     INSERT INTO sides (introduction_id, member_id, other_id, is_first, was_shown, answer, agreed_at)
-    SELECT id, id - side.value, id - 1 + side.value, side.value, 1, 1, created_at FROM introductions, json_each('[0, 1]') side;
+    SELECT id, id - side, id - 1 + side, side, 1, 1, created_at FROM introductions, (SELECT 0 AS side UNION SELECT 1);
     INSERT INTO reports (member_id, reported_id, reason, outcome, created_at)
     SELECT id, id - 1, 'Made up', iif(id % 100, 'dismissed', NULL), joined_at FROM members WHERE id % 10 = 0;
     INSERT INTO safety_events (member_id, subject, categories, created_at)
-    SELECT id, 'message', 'S10', joined_at FROM members WHERE id % 10 = 0;
+    SELECT id, 'message', json_array('S10'), joined_at FROM members WHERE id % 10 = 0;
     INSERT INTO jobs (kind, key, state, run_at, created_at, failures, error, payload)
     SELECT 'summarize', id, 'failed', joined_at, joined_at, 5, 'Made up', 'null' FROM members WHERE id % 20 = 0;
     INSERT OR REPLACE INTO participation (member_id, in_rounds, was_suggested) SELECT id, id % 10 = 0, 1 FROM members;";

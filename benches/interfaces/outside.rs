@@ -164,10 +164,12 @@ async fn poll(outside: &Outside, params: &Value) -> String {
     let offset = params["offset"].as_i64().unwrap_or(0);
     let confirmed = outside.seen().updates.partition_point(|(id, _)| *id < offset);
     outside.seen().updates.drain(..confirmed);
-    if outside.seen().updates.is_empty() {
-        let patience = Duration::from_secs(params["timeout"].as_u64().unwrap_or(0));
-        _ = tokio::time::timeout(patience, outside.queued.notified()).await;
-    }
+    let arrival = async {
+        while outside.seen().updates.is_empty() {
+            outside.queued.notified().await;
+        }
+    };
+    _ = tokio::time::timeout(Duration::from_secs(params["timeout"].as_u64().unwrap_or(0)), arrival).await;
     let seen = outside.seen();
     format!(
         "[{}]",

@@ -28,12 +28,6 @@ pub struct Restored {
     pub settings: Option<PathBuf>,
 }
 
-impl Restored {
-    pub fn has_spare_settings(&self) -> bool {
-        self.settings.as_ref().is_some_and(|path| path.ends_with(SPARE_SETTINGS))
-    }
-}
-
 pub fn restore(
     backup: &Path,
     data_dir: &Path,

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use indicatif::DecimalBytes;
 
 use crate::clock;
-use crate::config::{Loaded, Settings};
+use crate::config::Loaded;
 use crate::operations::Request;
 use crate::server::control;
 use crate::store::inspection::Inspection;
@@ -65,7 +65,10 @@ pub async fn take(loaded: &Loaded, Backup { path, force, json }: Backup) -> Resu
     ))
 }
 
-pub fn restore(settings: &Settings, Restore { path, force, json }: Restore) -> Result<String> {
+pub fn restore(
+    Loaded { settings, file: in_use, .. }: &Loaded,
+    Restore { path, force, json }: Restore,
+) -> Result<String> {
     let bar = super::progress("{msg}")?;
     let restored = restore::restore(&path, &settings.data_dir, force, &|step| bar.set_message(step))
         .with_context(|| format!("{} was not restored", path.display()))?;
@@ -82,8 +85,14 @@ pub fn restore(settings: &Settings, Restore { path, force, json }: Restore) -> R
         )
     }));
     lines.extend(restored.settings.as_ref().map(|file| {
-        let kept = if restored.has_spare_settings() { "Your settings are unchanged. " } else { "" };
-        format!("{kept}The backup's settings are in {}.", file.display())
+        if file == in_use {
+            return format!("The backup's settings are in {}.", file.display());
+        }
+        format!(
+            "The backup's settings are in {}, which is not read. Copy what you need to {}.",
+            file.display(),
+            in_use.display()
+        )
     }));
     Ok(lines.join("\n"))
 }

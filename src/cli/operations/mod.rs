@@ -45,7 +45,7 @@ pub async fn run(loaded: Result<Loaded>, command: Command) -> Result<ExitCode> {
         Command::Doctor { json } => doctor::run(loaded, json).await?,
         Command::Health { json } => health::run(&loaded?.settings, json).await?,
         Command::Backup(arguments) => (backup::take(&loaded?, arguments).await?, true),
-        Command::Restore(arguments) => (backup::restore(&loaded?.settings, arguments)?, true),
+        Command::Restore(arguments) => (backup::restore(&loaded?, arguments)?, true),
         Command::Export(arguments) => {
             return export::run(&loaded?.settings, arguments).await.map(|()| ExitCode::SUCCESS);
         }

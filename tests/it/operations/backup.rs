@@ -201,6 +201,13 @@ async fn the_settings_in_use_come_along_and_replace_no_others() {
     let restored = app.json(&["restore", "all.tar", "--data-dir", "two"]).await;
     assert_eq!(restored["settings"], "two/appliance.restored.toml");
     assert_eq!(read(app, "two/appliance.toml"), b"# newer keys\n");
+
+    let printed = async |flags: &[&str]| app.run(&[&["restore", "all.tar"], flags].concat()).await.out;
+    assert_has!(printed(&["--data-dir", "three"]).await, "settings are in three/appliance.toml.");
+    assert_has!(
+        printed(&["--data-dir", "four", "--config", "etc/bot.toml"]).await,
+        "four/appliance.toml, which is not read. Copy what you need to etc/bot.toml"
+    );
 }
 
 #[tokio::test]
