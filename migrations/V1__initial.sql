@@ -244,6 +244,7 @@ CREATE TABLE parties (
     conversation_id INTEGER NOT NULL REFERENCES conversations,
     PRIMARY KEY (identity_id, conversation_id)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX parties_by_conversation ON parties (conversation_id);
 
 CREATE TABLE posts (
     id                  INTEGER PRIMARY KEY,

@@ -93,10 +93,16 @@ impl Community {
         self.rng.choose_multiple((1..=self.members as usize).map(|id| id as i64), count)
     }
 
-    pub fn some_handles(&mut self, count: usize) -> Result<Vec<String>> {
-        let database = self.server.database()?;
-        let handle =
-            |id| database.query_row("SELECT handle FROM identities WHERE id = ?", [id], |row| row.get(0));
-        Ok(self.some(count).into_iter().map(handle).collect::<Result<_, _>>()?)
+    /// Some members' Telegram ids, and for each the handle of someone whom they have not met.
+    pub fn strangers(&mut self, count: usize) -> Result<(Vec<i64>, Vec<String>)> {
+        let (members, database) = (self.some(count), self.server.database()?);
+        let find = "SELECT handle FROM identities, accounts WHERE address = ? AND channel = 'telegram'
+                    AND id = (member_id + ?) % ? + 1";
+        let mut handles = Vec::new();
+        for member in &members {
+            let place = (member.to_string(), self.rng.i64(2..self.members / 2 - 1), self.members);
+            handles.push(database.query_row(find, place, |row| row.get(0))?);
+        }
+        Ok((members, handles))
     }
 }

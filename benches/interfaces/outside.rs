@@ -120,15 +120,15 @@ impl Seen {
 }
 
 impl Chat {
-    /// Says something, and waits for a message that has `expected`.
-    pub async fn ask(&mut self, text: &str, expected: &str) -> Result<String> {
+    /// Says something, and waits for a message that has one of `expected`.
+    pub async fn ask(&mut self, text: &str, expected: &[&str]) -> Result<String> {
         self.outside.say(self.id, text).await?;
         let mut last = String::new();
         loop {
             let next = tokio::time::timeout(Duration::from_secs(60), self.messages.recv()).await;
             let message = next.ok().flatten().with_context(|| format!("{text:?} got {last:?}"))?;
             last = message["text"].as_str().unwrap_or_default().into();
-            if last.contains(expected) {
+            if expected.iter().any(|part| last.contains(part)) {
                 return Ok(last);
             }
         }
@@ -207,6 +207,8 @@ async fn model(State(outside): State<Outside>, body: Bytes) -> impl IntoResponse
                 json!({ "summary": "Walks the coast.", "interests": ["walking"], "looking_for": "company" });
             vec![json!({ "content": card.to_string() })]
         }
+        // As long as the notes on a conversation may be.
+        _ if prompt.messages[0].get().contains("Write the notes") => vec![json!({ "content": ANSWER }); 11],
         Some((_, query)) if prompt.tools.is_some() => {
             let function =
                 json!({ "name": "search_users", "arguments": json!({ "query": query }).to_string() });

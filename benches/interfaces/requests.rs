@@ -25,20 +25,27 @@ pub async fn measure(community: &mut Community, column: &mut Column) -> Result<(
 
 /// Each by a different member, from the webhook's call until Telegram has the reply.
 async fn commands(community: &mut Community, column: &mut Column) -> Result<()> {
-    for command in ["/find", "/profile", "/send", "/intro", "/memory"] {
-        let arguments = match command {
-            "/find" => Vec::from_iter((0..TIMES).map(|_| community.crowd.query())),
-            "/profile" => Vec::from_iter((0..TIMES).map(|_| community.crowd.card().summary)),
-            "/send" => {
-                community.some_handles(TIMES)?.into_iter().map(|handle| handle + " Hello there").collect()
-            }
-            "/intro" => community.some_handles(TIMES)?,
-            _ => vec![String::new(); TIMES],
-        };
-        let askers = community.some(TIMES).into_iter().zip(arguments);
+    let commands: [(_, &[_]); _] = [
+        ("/find", &["To meet someone", "No card matches"]),
+        ("/profile", &["Published"]),
+        ("/memory", &["what I remember", "no notes"]),
+        ("/send", &["On its way"]),
+        ("/intro", &["I'll put it to"]),
+    ];
+    for (command, expected) in commands {
+        let (askers, others) = community.strangers(TIMES)?;
+        let arguments = Vec::from_iter(others.into_iter().map(|handle| match command {
+            "/find" => community.crowd.query(),
+            "/profile" => community.crowd.card().summary,
+            "/send" => handle + " Hello there",
+            "/intro" => handle,
+            _ => String::new(),
+        }));
+        let askers = askers.into_iter().zip(arguments);
         let outside = &community.server.outside;
-        let ask =
-            async |(asker, argument)| outside.chat(asker).ask(&format!("{command} {argument}"), "").await;
+        let ask = async |(asker, argument)| {
+            outside.chat(asker).ask(&format!("{command} {argument}"), expected).await
+        };
         column.time(&format!("`{command}`"), askers, ask).await?;
         community.server.settle().await?;
     }
@@ -47,12 +54,12 @@ async fn commands(community: &mut Community, column: &mut Column) -> Result<()> 
 
 async fn tools(community: &mut Community, column: &mut Column) -> Result<()> {
     let mut callers = Vec::new();
-    for member in community.some(TIMES) {
-        let reply = community.server.outside.chat(member).ask("/token", "apl_").await?;
+    let (members, handles) = community.strangers(TIMES)?;
+    for member in members {
+        let reply = community.server.outside.chat(member).ask("/token", &["apl_"]).await?;
         let token = reply.split_whitespace().find(|word| word.starts_with("apl_")).context("no token")?;
         callers.push(Endpoint::new(&community.server.mcp_url, token));
     }
-    let handles = community.some_handles(TIMES)?;
     for tool in callers[0].tools().await? {
         let crowd = &mut community.crowd;
         let arguments = Vec::from_iter(handles.iter().map(|handle| match tool.as_str() {

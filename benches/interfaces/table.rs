@@ -54,5 +54,5 @@ pub fn spread(mut times: Vec<Duration>) -> String {
 
 pub fn p99(mut times: Vec<Duration>) -> String {
     times.sort_unstable();
-    time(times[times.len() * 99 / 100])
+    time(times[(times.len() * 99).div_ceil(100) - 1])
 }

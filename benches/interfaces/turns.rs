@@ -70,7 +70,7 @@ pub async fn talk(
             let mut times = Vec::new();
             for line in lines {
                 let began = Instant::now();
-                chat.ask(&line, ANSWER.trim()).await?;
+                chat.ask(&line, &[ANSWER.trim()]).await?;
                 times.push(began.elapsed());
                 if !pause.is_zero() {
                     tokio::time::sleep(pause).await;

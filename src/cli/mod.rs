@@ -122,12 +122,28 @@ fn run_with_settings(command: Command, mut flags: Flags) -> Result<ExitCode> {
         .then(|| server::Demo::prepare(&mut flags))
         .transpose()?;
     let loaded = Loaded::read(&flags);
+    let mut user = None;
     if let Ok(loaded @ Loaded { settings, .. }) = &loaded {
         logging::start(&settings.log);
-        if !flags.needs_no_data || settings.svc.state_dir.starts_with(&settings.data_dir) {
-            owner::assume(loaded)?;
+        let is_the_owners = match command {
+            Command::Svc(_) => {
+                loaded.system_file().is_some() || settings.svc.state_dir.starts_with(&settings.data_dir)
+            }
+            _ => !flags.needs_no_data,
+        };
+        if is_the_owners {
+            user = owner::assume(loaded)?;
         }
     }
+    dispatch(command, flags, loaded, demo).map_err(|error| owner::explain(error, user))
+}
+
+fn dispatch(
+    command: Command,
+    flags: Flags,
+    loaded: Result<Loaded>,
+    demo: Option<server::Demo>,
+) -> Result<ExitCode> {
     let (command, loaded) = match command {
         Command::Operations(command) => return block_on(operations::run(loaded, command)),
         command => (command, loaded?),

@@ -167,7 +167,9 @@ fn file_of(flags: &Flags, above: &[Entry]) -> Result<PathBuf> {
         return Ok(from_home(Path::new(data_dir.value.trim())).join(FILE_NAME));
     }
     let (own, system) = (Settings::default().data_dir.join(FILE_NAME), system_file());
-    if own.exists() || own.with_file_name("appliance.db").exists() {
+    // A folder left by one `sudo appliance serve` must not have `sudo appliance backup` save the wrong community.
+    let is_administrator = rustix::process::geteuid().is_root() && system.exists();
+    if !is_administrator && (own.exists() || own.with_file_name("appliance.db").exists()) {
         return Ok(own);
     }
     match ensure_access(&system) {

@@ -91,7 +91,7 @@ pub async fn serve(config: Config, demo: Option<Demo>, notify_socket: Option<Str
         .merge(mcp::agents::routes(connector.clone(), stop.clone()))
         .merge(telegram.routes())
         .merge(web.routes());
-    if let Err(error) = welcome::greet(&store, &settings, listener.local_addr()?).await {
+    if let Err(error) = welcome::greet(&store, &settings, listener.local_addr()?, demo.is_some()).await {
         tracing::error!("cannot make a sign-in link: {error:#}");
     }
     tracing::info!(address = %listener.local_addr()?, mcp = %mcp_address, data_dir = %settings.data_dir.display(), "appliance {} is listening", env!("CARGO_PKG_VERSION"));

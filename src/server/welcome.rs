@@ -1,6 +1,6 @@
 //! How the operator gets from a terminal to the console.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::net::SocketAddr;
 
 use anyhow::Result;
@@ -9,13 +9,21 @@ use crate::community::keys::{self, Holder};
 use crate::config::{self, Settings};
 use crate::store::{self, Store};
 
-/// Notes where the pages are, and prints a sign-in link unless a browser is signed in.
-pub(super) async fn greet(store: &Store, settings: &Settings, listening: SocketAddr) -> Result<()> {
+/// Notes where the pages are, and prints a sign-in link unless a browser is signed in or a log would keep it.
+pub(super) async fn greet(
+    store: &Store,
+    settings: &Settings,
+    listening: SocketAddr,
+    is_demo: bool,
+) -> Result<()> {
+    // A container's output is its log, and whoever reads a log could use a public link from anywhere.
+    let is_exposed = std::process::id() == 1 || settings.public_url.is_some();
+    let may_print = is_demo || !is_exposed || std::io::stdout().is_terminal();
     let base_url = settings.base_url(listening);
     let base = base_url.clone();
     let link = store.write(move |tx| {
         store::set_value(tx, keys::BASE_URL, &base)?;
-        (!keys::is_operator_signed_in(tx)?)
+        (may_print && !keys::is_operator_signed_in(tx)?)
             .then(|| keys::sign_in_link(tx, Holder::Operator, &base))
             .transpose()
     });
@@ -23,7 +31,7 @@ pub(super) async fn greet(store: &Store, settings: &Settings, listening: SocketA
         // Standard output, since the log holds no secrets.
         Some(link) => _ = writeln!(std::io::stdout(), "\n{}\n", instructions(&link)),
         None => {
-            tracing::info!("the console is at {base_url}/admin; `appliance login` signs another browser in")
+            tracing::info!("the console is at {base_url}/admin; `appliance login` signs a browser in")
         }
     }
     Ok(())

@@ -54,6 +54,9 @@ pub fn take(
         data_dir.display()
     );
     Folder::refuse_own_file(data_dir, path)?;
+    if std::path::absolute(staged::folder_of(path))? == std::path::absolute(folder(data_dir))? {
+        make_folder(data_dir)?;
+    }
     let (source, out) = (Inspection::of_folder(data_dir)?, Staged::new(path, may_replace)?);
     let folder = staged::folder_of(path);
     disk::ensure_room(folder, source.backup_bytes()?)?;
@@ -91,6 +94,10 @@ pub(super) fn take_before_upgrade(data_dir: &Path) -> Result<PathBuf> {
 }
 
 fn take_into_folder(data_dir: &Path, settings_file: Option<PathBuf>, name: &str) -> Result<PathBuf> {
+    Ok(take(data_dir, settings_file, &folder(data_dir).join(format!("{name}.tar")), true, &|_| {})?.path)
+}
+
+fn make_folder(data_dir: &Path) -> Result<()> {
     let folder = folder(data_dir);
     DirBuilder::new()
         .recursive(true)
@@ -100,7 +107,7 @@ fn take_into_folder(data_dir: &Path, settings_file: Option<PathBuf>, name: &str)
         .with_context(|| format!("make the folder {}", folder.display()))?;
     // A mounted folder may not be ours to change. The files in it are private all the same.
     let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
-    Ok(take(data_dir, settings_file, &folder.join(format!("{name}.tar")), true, &|_| {})?.path)
+    Ok(())
 }
 
 pub fn folder(data_dir: &Path) -> PathBuf {

@@ -45,7 +45,7 @@ async fn completions_and_man_pages_need_no_settings() {
 }
 
 #[tokio::test]
-async fn the_services_settings_come_after_the_users_own() {
+async fn the_services_settings_come_after_the_users_own_but_before_roots() {
     let app = packaged();
     assert_has!(app.run(&["config"]).await.out, "etc/appliance.toml");
     assert_lacks!(app.run(&["config", "--data-dir", "mine"]).await.out, "etc/appliance.toml");
@@ -53,7 +53,8 @@ async fn the_services_settings_come_after_the_users_own() {
         [".local/share/appliance/appliance.db", ".local/share/appliance/appliance.toml", "appliance.toml"]
     {
         app.write(own, "");
-        assert_lacks!(app.run(&["config"]).await.out, "etc/appliance.toml");
+        let is_the_services = app.run(&["config"]).await.out.contains("etc/appliance.toml");
+        assert_eq!(is_the_services, geteuid().is_root() && own != "appliance.toml", "{own}");
         fs::remove_file(app.folder.path().join(own)).unwrap();
     }
 }
@@ -88,13 +89,17 @@ fn a_user_who_may_not_read_them_is_told_to_use_sudo() {
 }
 
 #[tokio::test]
-async fn root_leaves_only_files_that_the_service_owns() {
+async fn root_leaves_only_files_that_the_service_owns_and_has_only_its_rights() {
     if !geteuid().is_root() {
         return eprintln!("skipped: it needs root");
     }
     let mut app = packaged();
-    chown(app.folder.path().join("etc/appliance.toml"), Some(SERVICE_USER), Some(SERVICE_USER)).unwrap();
-    let data_dir = app.folder.path().join("data");
+    let (home, data_dir) = (app.folder.path().to_owned(), app.folder.path().join("data"));
+    fs::create_dir(&data_dir).unwrap();
+    fs::set_permissions(&home, Permissions::from_mode(0o755)).unwrap();
+    for owned in ["etc", "data"] {
+        chown(home.join(owned), Some(SERVICE_USER), Some(SERVICE_USER)).unwrap();
+    }
     let succeeds = async |app: &App, arguments: &[&str]| {
         let output = app.run(arguments).await;
         assert!(output.ok, "{}", output.err);
@@ -104,11 +109,17 @@ async fn root_leaves_only_files_that_the_service_owns() {
         }
     };
     succeeds(&app, &["login"]).await;
-    succeeds(&app, &["backup", "in-roots-folder.tar"]).await;
-    succeeds(&app, &["restore", "in-roots-folder.tar", "--force"]).await;
+    assert_has!(app.error(&["backup", "in-roots-folder.tar"]).await, "ran as user 61001", "/var/tmp");
+    succeeds(&app, &["backup", "data/backups/bot.tar"]).await;
+    succeeds(&app, &["restore", "data/backups/bot.tar", "--force"]).await;
     app.start().await;
     succeeds(&app, &["invite"]).await;
     succeeds(&app, &["backup", "data/while-running.tar"]).await;
+
+    fs::create_dir(home.join("roots")).unwrap();
+    app.write("etc/appliance.toml", format!("data_dir = {:?}", home.join("roots")));
+    app.error(&["login"]).await;
+    assert_eq!(fs::read_dir(home.join("roots")).unwrap().count(), 0);
 }
 
 #[tokio::test]

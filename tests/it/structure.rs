@@ -66,6 +66,8 @@ const SCANS: &[&str] = &[
     "FROM collectives WHERE instr(question",
     "FROM collectives WHERE requester_id",
     "UPDATE departed SET is_banned",
+    // Metrics, which count the queue by an index.
+    "FROM jobs AS line GROUP BY kind",
     // `verify`.
     "(SELECT count(*) FROM posts)",
 ];
@@ -159,6 +161,7 @@ async fn no_request_reads_a_whole_table_that_grows() {
     // The importer's are for PostgreSQL.
     for (file, sql) in statements().into_iter().filter(|(file, _)| file != "import/source.rs") {
         checked += 1;
+        let sql = Vec::from_iter(sql.split_whitespace()).join(" ") + " ";
         let plan = names(&format!("EXPLAIN QUERY PLAN {sql}"), 3);
         // Reading in the order asked for stops at the limit, and a partial index holds only what is wanted.
         let stops_early = sql.contains(" LIMIT ")
@@ -171,8 +174,13 @@ async fn no_request_reads_a_whole_table_that_grows() {
                 .strip_prefix("SCAN ")
                 .or(step.strip_prefix("SEARCH ").filter(|_| step.contains("AUTOMATIC")))
                 .and_then(|rest| rest.split(' ').next());
-            if table.is_some_and(|table| tables.iter().any(|known| known == table) && !SMALL.contains(&table))
-            {
+            // A plan names a table by its alias.
+            let is_called = |known: &String, name: &str| {
+                known == name
+                    || [" ", " AS "].iter().any(|link| sql.contains(&format!(" {known}{link}{name} ")))
+            };
+            let mut large = tables.iter().filter(|known| !SMALL.contains(&known.as_str()));
+            if table.is_some_and(|name| large.any(|known| is_called(known, name))) {
                 match SCANS.iter().find(|part| sql.contains(**part)) {
                     Some(part) => _ = excused.insert(part),
                     None => scans.push(format!("{file}: {step}: {}", appliance::text::one_line(&sql, 150))),

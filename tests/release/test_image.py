@@ -69,11 +69,21 @@ class Image(Case):
         run("podman", "healthcheck", "run", "appliance")
         self.assertEqual(run("podman", "top", "appliance", "huser").split()[1:], ["65532"])
         self.assertIn("http://127.0.0.1:8081/admin/login/", self.cli("login"))
-        self.cli("backup", "bot.tar")
+        self.assertNotIn("/admin/login/", run("podman", "logs", "appliance"))
+        self.cli("backup", "backups/bot.tar")
+        backup = self.folder() / "bot.tar"
+        run("podman", "cp", "appliance:/data/backups/bot.tar", backup)
         self.stop()
 
         self.start(world, *documented(0))
         self.assertEqual(world.ask("#chess"), "Noted #kayaks #chess")
+        self.stop()
+
+        run("chown", "65532", backup)
+        restore = [argument.replace("./bot.tar", str(backup)) for argument in documented(2)]
+        run("podman", "run", "--network=none", *restore)
+        self.start(world, *documented(0))
+        self.assertEqual(world.ask("#bees"), "Noted #kayaks #bees")
 
     def test_the_health_check_fails_without_a_server(self) -> None:
         self.assertEqual(attempt("podman", "run", "--rm", "--network=none", "appliance", "health").returncode, 1)

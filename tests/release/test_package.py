@@ -108,7 +108,7 @@ class Package(Case):
         self.assertEqual(self.unit("MainPID"), first, "a reload is not a restart")
         self.assertEqual(self.sh("appliance health"), "ok")
         self.assertRegex(self.sh("appliance config"), r"data_dir .*/var/lib/appliance")
-        self.sh("appliance backup /root/bot.tar")
+        self.sh("appliance backup /var/tmp/bot.tar")
         self.assertNotIn("/admin/login/", self.sh("journalctl --unit appliance"))
         self.save_in_the_console("community.name=Paddlers")
         settings = self.sh(f"cat {SETTINGS}")
@@ -135,7 +135,7 @@ class Package(Case):
         self.assertEqual(self.world.ask("#chess"), "Noted #kayaks #chess")
 
         # With the server stopped, the CLI opens the data itself.
-        self.sh("systemctl disable --now appliance && appliance invite && appliance restore --force /root/bot.tar")
+        self.sh("systemctl disable --now appliance && appliance invite && appliance restore --force /var/tmp/bot.tar")
         self.assertEqual(self.sh("find /var/lib/appliance /etc/appliance ! -user appliance"), "")
         self.sh("dpkg --install /newer/*.deb")
         self.assertEqual((self.unit("ActiveState"), self.unit("UnitFileState")), ("inactive", "disabled"))

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use rusqlite::{Connection, OpenFlags};
 use serde_json::json;
 
 use super::{length, random};
@@ -16,7 +17,7 @@ struct Ledger {
     posts: BTreeMap<String, Option<i64>>,
     introductions: BTreeSet<[usize; 2]>,
     tapped: BTreeSet<i64>,
-    /// For each kill, each chat's last message before it: the only ones that may be sent again.
+    /// For each kill, the last message of each chat that had a send under way: the only ones that may be sent again.
     cut_off: BTreeSet<i64>,
 }
 
@@ -111,7 +112,15 @@ async fn nothing_is_lost_or_done_twice() {
         tokio::time::sleep(Duration::from_millis(30)).await;
         let last: BTreeMap<i64, i64> =
             world.telegram.all_sent().iter().map(|sent| (sent.chat, sent.id)).collect();
-        ledger.cut_off.extend(last.values());
+        // Read-only, so that the log is left for the server to recover.
+        let (path, flags) = (world.app.data_dir().join("appliance.db"), OpenFlags::SQLITE_OPEN_READ_ONLY);
+        let database = Connection::open_with_flags(path, flags).unwrap();
+        let mut sending =
+            database.prepare("SELECT 1 FROM jobs WHERE kind = 'telegram.send' AND key = ?").unwrap();
+        let unfinished = last.iter().filter(|(chat, _)| sending.exists([chat.to_string()]).unwrap());
+        ledger.cut_off.extend(unfinished.map(|(_, message)| message));
+        drop(sending);
+        drop(database);
         world.restart().await;
     }
     posting.join_all().await;

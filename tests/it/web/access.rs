@@ -149,6 +149,8 @@ async fn over_ssh_the_tunnel_is_given_and_over_https_cookies_are_secure() {
 
     world.app.set(&[("APPLIANCE_PUBLIC_URL", "https://bot.example.org")]);
     world.restart().await;
+    assert_has!(world.app.log(), "the console is at https://bot.example.org/admin");
+    assert_lacks!(world.app.printed("").await, "bot.example.org");
     for (host, is_secure) in [("bot.example.org", true), ("127.0.0.1:8081", false)] {
         let printed = world.app.run(&["login"]).await.out;
         assert_lacks!(printed, "ssh");
