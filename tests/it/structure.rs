@@ -57,9 +57,8 @@ const SCANS: &[&str] = &[
     "DELETE FROM reply_targets WHERE created_at",
     "DELETE FROM collectives WHERE is_closed",
     "DELETE FROM sends",
-    // Other jobs: a round, a change of embeddings model, and a new card against the wishes.
+    // Other jobs: a round, and a new card against the wishes.
     "WHERE in_rounds AND NOT is_paused",
-    "UPDATE vectors SET due_at = 0",
     "FROM wishes WHERE matched_id IS NULL",
     // Erasing or banning someone, which looks through what is short-lived.
     "FROM jobs WHERE instr(payload",

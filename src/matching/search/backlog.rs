@@ -14,6 +14,10 @@ use crate::store::{Db, Tx};
 /// The most texts in one request: the default limit of the strictest common server.
 const BATCH: usize = 32;
 const MOST_PARTS: usize = 15;
+/// The model's name while the vectors of an old one are being dropped. None are read or saved meanwhile.
+const RETIRED: &str = "";
+/// A write keeps what it overwrites in memory, and makes all others wait.
+const DROPPED_AT_ONCE: u32 = 1000;
 
 /// Its id, its card and whether it is the seeking side, or else its wish, and its failures.
 type Due = (i64, Option<MemberId>, Option<bool>, Option<i64>, u32);
@@ -27,34 +31,51 @@ pub struct Item {
     pub is_suspect: bool,
 }
 
-/// Makes `model` the one that vectors come from, and drops those of any other.
-pub fn adopt(tx: &Tx<'_>, model: Option<&str>) -> Result<()> {
-    if meanings::model(tx)?.map(|(name, _)| name).as_deref() != model {
-        drop_vectors(tx)?;
+/// Makes `model` the one that vectors come from, once those of any other are dropped.
+///
+/// Until then it drops some, and returns the `after` with which to call it again. Start with 0.
+pub fn adopt(tx: &Tx<'_>, model: Option<&str>, mut after: i64) -> Result<Option<i64>> {
+    let stored = meanings::model(tx)?.map(|(name, _)| name);
+    if stored.as_deref() != model {
+        if stored.as_deref() != Some(RETIRED) {
+            retire(tx)?;
+            after = 0;
+        }
+        let dropped: Vec<i64> = tx.all(
+            "UPDATE vectors SET due_at = 0, vector = NULL, parts = NULL
+             WHERE id IN (SELECT id FROM vectors WHERE id > ? AND vector IS NOT NULL ORDER BY id LIMIT ?) RETURNING id",
+            (after, DROPPED_AT_ONCE),
+            |row| row.get(0),
+        )?;
+        if let Some(last) = dropped.into_iter().max() {
+            return Ok(Some(last));
+        }
         tx.run("DELETE FROM embedding_model", [])?;
         tx.run("INSERT INTO embedding_model (name) SELECT ?1 WHERE ?1 IS NOT NULL", [model])?;
     }
     // New settings may be the cure for what was put off.
     tx.run("UPDATE vectors SET due_at = 0 WHERE due_at > 0", [])?;
-    schedule(tx)
+    schedule(tx).map(|()| None)
 }
 
 /// Notes the size of `model`'s vectors. A new size means another model behind the same name.
 /// Returns false if vectors no longer come from `model`.
 pub fn confirm(tx: &Tx<'_>, model: &str, dimensions: u32) -> Result<bool> {
     let Some((_, known)) = meanings::model(tx)?.filter(|(name, _)| name == model) else { return Ok(false) };
-    if known != Some(dimensions) {
-        drop_vectors(tx)?;
-        tx.run("UPDATE embedding_model SET dimensions = ?", [dimensions])?;
-        index::embed_soon(tx)?;
+    match known {
+        None => _ = tx.run("UPDATE embedding_model SET dimensions = ?", [dimensions])?,
+        // The job adopts it anew.
+        Some(known) if known != dimensions => {
+            return retire(tx).and_then(|()| index::embed_soon(tx)).map(|()| false);
+        }
+        Some(_) => {}
     }
     Ok(true)
 }
 
-fn drop_vectors(tx: &Tx<'_>) -> Result<()> {
+fn retire(tx: &Tx<'_>) -> Result<()> {
     tx.run("DELETE FROM sketches", [])?;
-    tx.run("UPDATE vectors SET due_at = 0, vector = NULL, parts = NULL WHERE vector IS NOT NULL", [])?;
-    Ok(())
+    tx.run("UPDATE embedding_model SET name = ?, dimensions = NULL", [RETIRED]).map(drop)
 }
 
 /// Makes the job due when the next text is.

@@ -31,8 +31,12 @@ enum Step {
 impl Embedder {
     pub async fn catch_up(&self) -> Result<()> {
         self.endpoint.reset();
-        let model = self.endpoint.model().map(|model| model.id);
-        self.store.write(move |tx| backlog::adopt(tx, model.as_deref())).await
+        let mut place = Some(0);
+        while let Some(after) = place {
+            let model = self.endpoint.model().map(|model| model.id);
+            place = self.store.write(move |tx| backlog::adopt(tx, model.as_deref(), after)).await?;
+        }
+        Ok(())
     }
 
     pub async fn learn(&self, member: MemberId) -> Result<()> {
@@ -80,7 +84,7 @@ impl Handler for Embedder {
 
     async fn run(&self, _job: &Job) -> Result<Outcome> {
         let model = self.endpoint.model();
-        // The disk may have refused the change of settings.
+        // The vectors may have changed size, or the disk may have refused a change of settings.
         if self.store.read(meanings::model).await?.map(|(name, _)| name).as_ref()
             != model.as_ref().map(|model| &model.id)
         {

@@ -83,6 +83,18 @@ async fn another_model_embeds_again_and_none_deletes_the_vectors() {
 }
 
 #[tokio::test]
+async fn the_dropping_of_old_vectors_goes_on_after_a_crash() {
+    let (mut world, endpoint) = village(SMALL).await;
+    world.app.kill();
+    assert!(world.app.count(VECTORS) > 0);
+    world.app.database().execute("UPDATE embedding_model SET name = '', dimensions = NULL", []).unwrap();
+    set_model(&world, &endpoint, "off");
+    world.restart().await;
+    until_count(&world, VECTORS, 0).await;
+    until_count(&world, "SELECT count(*) FROM embedding_model", 0).await;
+}
+
+#[tokio::test]
 async fn an_outage_leaves_keywords_and_indexing_catches_up() {
     let (mut world, endpoint) = village(SMALL).await;
     endpoint.lock().status = Some(503);
