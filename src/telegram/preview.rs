@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::sync::OwnedMutexGuard;
+use tokio::task::JoinSet;
 
 use super::api::{Error, Purpose};
 use super::delivery::chat_params;
@@ -17,13 +18,20 @@ const TICK: Duration = Duration::from_millis(150);
 const DRAFT_GAP: Duration = Duration::from_secs(1);
 /// Typing shows for five seconds.
 const REFRESH: Duration = Duration::from_secs(4);
+/// Each takes a connection. Other turns wait for a later tick.
+const MOST_CALLS: usize = 32;
 
 pub(super) async fn run(telegram: Arc<Telegram>, turns: LiveTurns) {
     let drafts_are_on = telegram.config.get().telegram.drafts;
+    let mut calls = JoinSet::new();
     loop {
         turns.wait_for_any().await;
         tokio::time::sleep(TICK).await;
+        while calls.try_join_next().is_some() {}
         for (id, turn) in turns.all() {
+            if calls.len() >= MOST_CALLS {
+                break;
+            }
             let age = turn.began.elapsed();
             let Ok(screen) = turn.screen.clone().try_lock_owned() else { continue };
             let idle = screen.shown_at.map_or(Duration::MAX, |at| at.elapsed());
@@ -36,7 +44,7 @@ pub(super) async fn run(telegram: Arc<Telegram>, turns: LiveTurns) {
                 String::new()
             };
             if idle >= REFRESH || (!draft.is_empty() && draft != screen.draft) {
-                tokio::spawn(show(telegram.clone(), id, turn, screen, draft));
+                calls.spawn(show(telegram.clone(), id, turn, screen, draft));
             }
         }
     }
