@@ -261,6 +261,19 @@ async fn a_slow_reply_shows_typing_then_a_draft_without_its_reasoning() {
 }
 
 #[tokio::test]
+async fn typing_in_many_chats_takes_few_connections() {
+    let world = World::start(&[]).await;
+    world.telegram.intercept(|method, _| (method == "sendChatAction").then_some(Answer::Hang));
+    let _gate = world.model.hold(|_| true);
+    for id in 1..=40 {
+        world.telegram.say(User { id, name: "Eli" }, "well?").await;
+    }
+    let (first, past_the_limit) =
+        (world.telegram.called("sendChatAction", 1).await, world.telegram.called("sendChatAction", 33).await);
+    assert!(past_the_limit.at - first.at >= Duration::from_secs(2), "it must wait for one to time out");
+}
+
+#[tokio::test]
 async fn a_429_on_a_draft_delays_the_reply_but_does_not_cut_it() {
     let world = World::start(&[]).await;
     world.telegram.intercept(|method, _| (method == "sendMessageDraft").then(|| wait(2)));

@@ -105,7 +105,10 @@ impl Provider {
                 self.with_dialect(model, |dialect| dialect.found_name = Some(only));
                 continue;
             };
-            let body = dialect.body(name, model.reply_tokens.get(), request).map_err(anyhow::Error::new)?;
+            let mut body =
+                dialect.body(name, model.reply_tokens.get(), request).map_err(anyhow::Error::new)?;
+            // The client holds it until the model answers.
+            body.shrink_to_fit();
             let request_bytes = body.len();
             let complaint = match self.send(model, Method::POST, &["chat", "completions"], body).await? {
                 Ok(response) => {
