@@ -67,8 +67,11 @@ class World(ThreadingHTTPServer):
             case "setWebhook":
                 self.webhook = params
             case "getUpdates":
+                # An offset confirms what is before it, for good.
+                while self.updates and self.updates[0]["update_id"] < (params.get("offset") or 0):
+                    self.updates.pop(0)
                 time.sleep(0.2)
-                return [update for update in self.updates if update["update_id"] >= (params.get("offset") or 0)]
+                return list(self.updates)
             case "sendMessage":
                 self.sent.append(params["text"])
                 return {"message_id": next(self.numbers), "chat": {"type": "private", **MEMBER}}
