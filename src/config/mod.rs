@@ -1,6 +1,7 @@
 //! Settings: their layers, their checks, and the one handle that running code reads them through.
 
 mod editing;
+mod faults;
 mod layers;
 mod settings;
 mod sources;
