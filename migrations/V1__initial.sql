@@ -404,10 +404,12 @@ CREATE TABLE wishes (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
     member_id  INTEGER NOT NULL REFERENCES members ON DELETE CASCADE,
     wish       TEXT NOT NULL,
+    topic      TEXT,    -- one stem that a card needs to meet it by words
     matched_id INTEGER, -- whose card met it, until its member has been told
     created_at INTEGER NOT NULL,
     UNIQUE (member_id, wish)
 ) STRICT;
+CREATE INDEX wishes_by_topic ON wishes (topic);
 
 -- engine
 
@@ -488,10 +490,13 @@ CREATE TABLE allowances (
 
 -- telegram
 
--- Updates and albums that were taken in already.
+-- Runs of ids that were taken in already. A bot's updates are numbered in turn, so they mostly make one row.
 CREATE TABLE telegram_seen (
-    key     TEXT PRIMARY KEY,
-    seen_at INTEGER NOT NULL
+    series  TEXT NOT NULL, -- a bot, or an album
+    first   INTEGER NOT NULL,
+    last    INTEGER NOT NULL,
+    seen_at INTEGER NOT NULL,
+    PRIMARY KEY (series, first)
 ) STRICT, WITHOUT ROWID;
 
 -- import

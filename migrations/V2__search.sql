@@ -15,7 +15,6 @@ CREATE VIRTUAL TABLE card_index USING fts5 (
     content = card_words, content_rowid = member_id, detail = none, columnsize = 0,
     tokenize = "ascii tokenchars '+#.'"
 );
-INSERT INTO card_index (card_index, rank) VALUES ('secure-delete', 1);
 
 -- Every word that some card has: for its other forms, its rarity, and typos.
 CREATE TABLE vocabulary (
@@ -27,12 +26,6 @@ CREATE INDEX vocabulary_by_stem ON vocabulary (stem);
 
 CREATE TRIGGER word_unused AFTER UPDATE OF cards ON vocabulary WHEN new.cards = 0 BEGIN
     DELETE FROM vocabulary WHERE word = new.word;
-    -- Even with secure-delete, FTS5 keeps the start of a page's first word as that page's key, after one
-    -- byte of its own. Only a rebuild removes it. Few words begin a page, so this is rare.
-    INSERT INTO card_index (card_index) SELECT 'rebuild' FROM (
-        SELECT CAST(substr(term, 2) AS TEXT) AS start FROM card_index_idx
-        WHERE length(term) > 1 AND substr(term, 2) = substr(CAST(new.word AS BLOB), 1, length(term) - 1)
-    ) WHERE NOT EXISTS (SELECT 1 FROM vocabulary WHERE word >= start AND word < start || x'ff') LIMIT 1;
 END;
 
 CREATE TRIGGER card_indexed AFTER INSERT ON card_words BEGIN

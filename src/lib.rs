@@ -9,6 +9,7 @@ pub mod community;
 pub mod config;
 pub mod connector;
 pub mod engine;
+pub mod files;
 pub mod health;
 pub mod http;
 pub mod ids;

@@ -1,9 +1,5 @@
 //! Small operations on people's text.
 
-use std::io::ErrorKind;
-use std::path::Path;
-
-use anyhow::{Context, Result, bail};
 use aws_lc_rs::digest;
 
 /// At most `limit` characters of `text`, ending in `…` if some were dropped.
@@ -52,18 +48,6 @@ pub fn random_token() -> String {
 /// How a token is stored, so that a copy of the database gives no access.
 pub fn hash(token: impl AsRef<[u8]>) -> [u8; 32] {
     sha256(&[token.as_ref()])
-}
-
-/// A small file that a person wrote, with plain line ends and no BOM. `None` if there is none.
-pub fn read_file(path: &Path) -> Result<Option<String>> {
-    if path.metadata().is_ok_and(|file| file.len() > 1 << 20) {
-        bail!("{} is over 1 MiB, which is too large for a file of its kind", path.display());
-    }
-    match std::fs::read_to_string(path) {
-        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-        Err(error) => Err(error).with_context(|| format!("read {} as UTF-8 text", path.display())),
-    }
 }
 
 pub fn sha256(parts: &[&[u8]]) -> [u8; 32] {

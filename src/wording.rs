@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, anyhow, bail};
 use minijinja::value::ValueKind;
 use minijinja::{Environment, State, Value, context};
+use parking_lot::RwLock;
 use serde::Serialize;
 
-use crate::{assets, text};
+use crate::{assets, files, text};
 
 /// The one language that has every entry.
 const ENGLISH: &str = "en";
@@ -51,7 +52,7 @@ pub fn spoken(language: Option<&str>) -> String {
 }
 
 fn current() -> Arc<Wording> {
-    CURRENT.read().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or_else(|| EMBEDDED.clone())
+    CURRENT.read().clone().unwrap_or_else(|| EMBEDDED.clone())
 }
 
 impl Wording {
@@ -75,7 +76,7 @@ impl Wording {
 
     /// Makes it what the bot says from now on.
     pub fn install(self) {
-        *CURRENT.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::new(self));
+        *CURRENT.write() = Some(Arc::new(self));
     }
 
     fn new(sources: Sources, fallback: &str) -> Self {
@@ -133,7 +134,7 @@ fn overrides(folder: &Path, english: &BTreeMap<String, String>) -> Result<Source
         let path = file?.path();
         let name = tag(&path.file_name().unwrap_or_default().to_string_lossy());
         let Some(language) = name.strip_suffix(".toml").filter(|_| !name.starts_with('.')) else { continue };
-        let entries: BTreeMap<String, String> = toml::from_str(&text::read_file(&path)?.unwrap_or_default())
+        let entries: BTreeMap<String, String> = toml::from_str(&files::read(&path)?.unwrap_or_default())
             .with_context(|| format!("{} must hold lines such as start = \"Hello\"", path.display()))?;
         for (name, source) in &entries {
             check(name, source, english).with_context(|| format!("{name} in {}", path.display()))?;

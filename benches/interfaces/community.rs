@@ -23,8 +23,9 @@ const SOURCE: &str = "
     CREATE TABLE messages (id uuid, sender_id uuid, recipient_id uuid, content text, delivered_at timestamptz, created_at timestamptz);
     CREATE FUNCTION u(bigint) RETURNS uuid RETURN md5($1::text)::uuid;";
 
-/// What an import does not bring: conversations, and the rows behind each list of the console.
+/// What an import does not bring: the names that Telegram gives, conversations, and the rows behind each list of the console.
 const HISTORY: &str = "
+    UPDATE accounts SET name = 'Member ' || address;
     INSERT OR IGNORE INTO threads (member_id) SELECT id FROM members;
     WITH RECURSIVE turns (seq) AS (SELECT 0 UNION ALL SELECT seq + 1 FROM turns WHERE seq + 1 < :exchanges)
     INSERT INTO exchanges (member_id, seq, created_at, asked, answer)

@@ -46,6 +46,7 @@ pub struct Seen {
     chats: HashMap<i64, mpsc::UnboundedSender<Value>>,
     updates: VecDeque<(i64, String)>,
     last_id: i64,
+    last_receipt: i64,
 }
 
 /// Bytes of prompt, and those that a provider's cache of prefixes would not have held.
@@ -153,7 +154,8 @@ async fn telegram(
             if let Some(chat) = params["chat_id"].as_i64().and_then(|chat| seen.chats.get(&chat)) {
                 _ = chat.send(params);
             }
-            json!({ "message_id": seen.next_id() % 1_000_000_000 }).to_string()
+            seen.last_receipt += 1;
+            json!({ "message_id": seen.last_receipt }).to_string()
         }
         _ => "true".into(),
     };

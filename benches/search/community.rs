@@ -69,7 +69,3 @@ pub fn join(tx: &Tx<'_>, number: usize, name: &str, card: Option<&Profile>) -> R
     card.map_or(Ok(()), |card| cards::publish(tx, member, card, Author::Member))?;
     Ok(member)
 }
-
-pub fn wish(tx: &Tx<'_>, member: MemberId, wish: &str) -> Result<i64> {
-    tx.insert("INSERT INTO wishes (member_id, wish, created_at) VALUES (?, ?, 0)", (member, wish))
-}

@@ -89,7 +89,10 @@ async fn with_finder(method: &str, cards: &[Card], queries: &[Query], url: Optio
     let mut query_of = HashMap::new();
     for query in queries {
         let text = query.query.clone();
-        query_of.insert(store.write(move |tx| community::wish(tx, seeker, &text)).await?, query);
+        query_of.insert(
+            store.write(move |tx| appliance::matching::wishes::insert(tx, seeker, &text)).await?,
+            query,
+        );
     }
     community.work_off().await?;
 

@@ -31,7 +31,11 @@ pub async fn report() -> Result<()> {
                 for (number, name, card, wish) in page {
                     let member = community::join(tx, number, &name, Some(&card))?;
                     if number % CARDS_FOR_EACH_WISH == 0 {
-                        community::wish(tx, member, &format!("tell me when a {wish} joins"))?;
+                        appliance::matching::wishes::insert(
+                            tx,
+                            member,
+                            &format!("tell me when a {wish} joins"),
+                        )?;
                     }
                 }
                 Ok(())

@@ -9,10 +9,10 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::config::Settings;
+use crate::files;
 use crate::messaging::endpoints::{self, Listed, Tokens};
 use crate::messaging::history::ExportPage;
 use crate::server::control::{self, Request};
-use crate::text;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -78,7 +78,7 @@ pub async fn run(settings: &Settings, Arguments { action, json }: Arguments) -> 
         Action::Policy { name, file } => {
             let read = |path: PathBuf| {
                 let content =
-                    text::read_file(&path)?.with_context(|| format!("{} does not exist", path.display()))?;
+                    files::read(&path)?.with_context(|| format!("{} does not exist", path.display()))?;
                 serde_json::from_str(&content).with_context(|| format!("read {}", path.display()))
             };
             (

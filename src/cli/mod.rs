@@ -9,22 +9,26 @@ mod jobs;
 mod logging;
 mod login;
 mod operations;
+mod output;
 mod owner;
 mod reference;
 mod round;
 mod safety;
+mod start;
 mod svc;
 mod verify;
 
-use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::config::{Config, Flags, Loaded};
+use crate::config::Config;
 use crate::server;
+
+use output::{columns, print, progress};
+use start::{Needs, Start};
 
 const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (", env!("COMMIT"), ")");
 
@@ -101,75 +105,42 @@ pub fn main() -> ExitCode {
 
 fn run(matches: &ArgMatches) -> Result<ExitCode> {
     let Cli { command, settings } = Cli::from_arg_matches(matches)?;
+    let mut start = Start::new(settings.into_flags(matches));
+    dispatch(command, &mut start).map_err(|error| start.explain(error))
+}
+
+fn dispatch(command: Command, start: &mut Start) -> Result<ExitCode> {
+    let mut settings = || start.load(Needs::Data).map(|loaded| loaded.settings);
     match command {
+        Command::Serve { demo, notify_socket } => serve(start, demo, notify_socket),
+        Command::Login(arguments) => print(&block_on(login::run(&settings()?, arguments))?),
+        Command::Invite(arguments) => print(&block_on(invite::run(&settings()?, arguments))?),
+        Command::Round(arguments) => print(&block_on(round::run(&settings()?, arguments))?),
+        Command::Agent(arguments) => print(&block_on(agent::run(&settings()?, arguments))?),
+        Command::Jobs(arguments) => print(&block_on(jobs::run(&settings()?, arguments))?),
+        Command::Safety(arguments) => print(&block_on(safety::run(&settings()?, arguments))?),
+        Command::Verify(arguments) => {
+            print(&block_on(verify::run(&start.load(arguments.needs())?.settings, arguments))?)
+        }
+        Command::Config { json } => print(&config::show(&start.load_with_notices()?, json)?),
+        Command::Import(source) => print(&block_on(import::run(&start.load(Needs::Data)?, source))?),
+        Command::Svc(arguments) => {
+            return block_on(svc::run(start.load(Needs::Services)?.settings, arguments));
+        }
+        Command::Operations(command) => return block_on(operations::run(start.load(Needs::Data), command)),
         Command::Completions { shell } => print(&reference::completions(definition(), shell)?),
         Command::Man { folder } => reference::write_man_pages(definition(), &folder),
-        command => {
-            let checks_a_file =
-                matches.subcommand_matches("verify").is_some_and(|verify| verify.contains_id("file"));
-            let needs_no_data = checks_a_file || matches!(command, Command::Svc(_));
-            return run_with_settings(command, Flags { needs_no_data, ..settings.into_flags(matches) });
-        }
     }
     .map(|()| ExitCode::SUCCESS)
 }
 
-fn run_with_settings(command: Command, mut flags: Flags) -> Result<ExitCode> {
-    if matches!(command, Command::Serve { notify_socket: None, .. }) {
+fn serve(start: &mut Start, is_demo: bool, notify_socket: Option<String>) -> Result<()> {
+    if notify_socket.is_none() {
         server::systemd::hide_socket()?;
     }
-    let demo = matches!(command, Command::Serve { demo: true, .. })
-        .then(|| server::Demo::prepare(&mut flags))
-        .transpose()?;
-    let loaded = Loaded::read(&flags);
-    let mut user = None;
-    if let Ok(loaded @ Loaded { settings, .. }) = &loaded {
-        logging::start(&settings.log);
-        let is_the_owners = match command {
-            Command::Svc(_) => {
-                loaded.system_file().is_some() || settings.svc.state_dir.starts_with(&settings.data_dir)
-            }
-            _ => !flags.needs_no_data,
-        };
-        if is_the_owners {
-            user = owner::assume(loaded)?;
-        }
-    }
-    dispatch(command, flags, loaded, demo).map_err(|error| owner::explain(error, user))
-}
-
-fn dispatch(
-    command: Command,
-    flags: Flags,
-    loaded: Result<Loaded>,
-    demo: Option<server::Demo>,
-) -> Result<ExitCode> {
-    let (command, loaded) = match command {
-        Command::Operations(command) => return block_on(operations::run(loaded, command)),
-        command => (command, loaded?),
-    };
-    if matches!(command, Command::Serve { .. } | Command::Config { .. }) {
-        loaded.notices().iter().for_each(|notice| tracing::warn!("{notice}"));
-    }
-    match command {
-        Command::Operations(_) | Command::Completions { .. } | Command::Man { .. } => {
-            unreachable!("it has been run above")
-        }
-        Command::Serve { notify_socket, .. } => {
-            block_on(server::serve(Config::new(loaded.settings, flags), demo, notify_socket))
-        }
-        Command::Login(arguments) => print(&block_on(login::run(&loaded.settings, arguments))?),
-        Command::Svc(arguments) => return block_on(svc::run(loaded.settings, arguments)),
-        Command::Config { json } => print(&config::show(&loaded, json)?),
-        Command::Agent(arguments) => print(&block_on(agent::run(&loaded.settings, arguments))?),
-        Command::Invite(arguments) => print(&block_on(invite::run(&loaded.settings, arguments))?),
-        Command::Round(arguments) => print(&block_on(round::run(&loaded.settings, arguments))?),
-        Command::Verify(arguments) => print(&block_on(verify::run(&loaded.settings, arguments))?),
-        Command::Safety(arguments) => print(&block_on(safety::run(&loaded.settings, arguments))?),
-        Command::Import(source) => print(&block_on(import::run(&loaded, source))?),
-        Command::Jobs(arguments) => print(&block_on(jobs::run(&loaded.settings, arguments))?),
-    }
-    .map(|()| ExitCode::SUCCESS)
+    let demo = is_demo.then(|| server::Demo::prepare(&mut start.flags)).transpose()?;
+    let settings = start.load_with_notices()?.settings;
+    block_on(server::serve(Config::new(settings, start.flags.clone()), demo, notify_socket))
 }
 
 /// One thread: the work is waiting on others, and the store has threads of its own.
@@ -179,27 +150,4 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     // A name look-up that hangs must not hold up the exit.
     runtime.shutdown_timeout(std::time::Duration::from_secs(1));
     result
-}
-
-/// Unlike `println!`, it does not mind a reader that has gone, such as `head`.
-fn print(text: &str) -> Result<()> {
-    match writeln!(std::io::stdout(), "{}", text.trim_end()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
-/// Rows as lines, with their cells lined up.
-fn columns<const N: usize>(rows: Vec<[String; N]>) -> String {
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        row.iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}  "))
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }

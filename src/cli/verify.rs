@@ -20,7 +20,14 @@ pub struct Arguments {
     json: bool,
 }
 
+impl Arguments {
+    pub fn needs(&self) -> super::Needs {
+        if self.file.is_some() { super::Needs::Nothing } else { super::Needs::Data }
+    }
+}
+
 pub async fn run(settings: &Settings, Arguments { file, key, json }: Arguments) -> Result<String> {
+    let _bar = super::progress("checking each signature")?;
     let verified: Verified = match &file {
         None => control::send(&settings.data_dir, Request::Verify).await?,
         Some(path) => {

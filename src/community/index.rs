@@ -37,6 +37,11 @@ pub(super) fn update(tx: &Tx<'_>, member: MemberId) -> Result<()> {
     embed_soon(tx)
 }
 
+/// FTS5 only marks a word as deleted. Even its slow `secure-delete` keeps some, as the keys of pages.
+pub fn rebuild(tx: &Tx<'_>) -> Result<()> {
+    tx.run("INSERT INTO card_index (card_index) VALUES ('rebuild')", []).map(drop)
+}
+
 /// Makes the job due, if embeddings are on. It waits a moment, to fill its batch.
 pub fn embed_soon(tx: &Tx<'_>) -> Result<()> {
     if !tx.exists("SELECT 1 FROM embedding_model", [])? {

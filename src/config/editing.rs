@@ -1,13 +1,12 @@
 //! Changing the settings file for the operator, with their comments and layout kept.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use toml_edit::{DocumentMut, Item, Table, Value};
 
 use super::{Config, Loaded, Settings};
-use crate::text;
+use crate::files;
 
 /// Keys and their new values. An empty value goes back to the default.
 pub type Changes = [(String, String)];
@@ -22,7 +21,7 @@ impl Config {
     pub fn save(&self, changes: &Changes) -> Result<()> {
         let (path, draft, settings) = self.draft(changes)?;
         settings.wording()?;
-        replace(&path, &draft).with_context(|| format!("cannot write {}", path.display()))?;
+        files::replace(&path, &draft)?;
         self.reload().map(drop)
     }
 
@@ -30,7 +29,7 @@ impl Config {
         let loaded = self.sources()?;
         let known = loaded.effective();
         // It has just been read without fault, so the parser has no line to quote.
-        let mut file: DocumentMut = text::read_file(&loaded.file)?.unwrap_or_default().parse()?;
+        let mut file: DocumentMut = files::read(&loaded.file)?.unwrap_or_default().parse()?;
         for (key, value) in changes {
             let setting = known
                 .iter()
@@ -65,15 +64,4 @@ fn set(file: &mut DocumentMut, key: &str, text: &str, is_text: bool) {
         None => {}
     }
     holder[name] = Item::Value(value);
-}
-
-/// All at once, and readable by its owner alone.
-fn replace(path: &Path, text: &str) -> Result<()> {
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let folder = path.parent().context("it has no folder")?;
-    let mut file = tempfile::Builder::new().prefix("appliance").tempfile_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    Ok(std::fs::File::open(folder)?.sync_all()?)
 }

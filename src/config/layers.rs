@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::settings::{ALIASES, Settings, from_home};
 use super::sources::{self, Entry, Variables};
-use crate::text::read_file;
+use crate::files;
 
 const DEFAULT: &str = "default";
 pub const FILE_NAME: &str = "appliance.toml";
@@ -70,7 +70,7 @@ impl Loaded {
         let mut layers = Figment::new();
         let file = file_of(flags, &above)?;
         let text =
-            draft.map_or_else(|| read_file(&file), |draft| Ok(Some(draft.into())))?.unwrap_or_default();
+            draft.map_or_else(|| files::read(&file), |draft| Ok(Some(draft.into())))?.unwrap_or_default();
         for entry in sources::file_entries(&file, &text)?.into_iter().filter(is_set).chain(above) {
             if !keys.contains(&entry.key) {
                 bail!(unknown_key(&entry, &keys));

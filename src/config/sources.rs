@@ -8,7 +8,7 @@ use figment::value::{Dict, Map};
 use figment::{Metadata, Profile, Provider};
 
 use super::settings::ALIASES;
-use crate::text::read_file;
+use crate::files;
 
 const PREFIX: &str = "APPLIANCE_";
 /// Stands in for `$` while `.env` is parsed.
@@ -50,7 +50,7 @@ impl Variables {
     pub fn from_dotenv() -> Result<Self> {
         let path = Path::new(".env");
         // Python's virtual environments often have this name.
-        let text = if path.is_dir() { String::new() } else { read_file(path)?.unwrap_or_default() };
+        let text = if path.is_dir() { String::new() } else { files::read(path)?.unwrap_or_default() };
         // Only `${NAME}` is expanded. The library would also turn "$20 a month" into " a month".
         let text = text
             .replace('$', DOLLAR)

@@ -59,24 +59,23 @@ pub fn count_message(tx: &Tx<'_>, limits: &Limits, member: MemberId, sent_at: Mi
 }
 
 pub fn spent(db: &Db, limits: &Limits, member: MemberId) -> Result<Option<Spent>> {
-    let used = |whose| {
-        Ok::<_, anyhow::Error>(
-            used_since(db, whose, today())?
-                .first()
-                .map_or((0, 0), |&(_, prompt, completion)| (prompt, completion)),
-        )
-    };
     let is_past = |(prompt, completion): (i64, i64), most: u64| {
         most > 0 && (prompt + completion).unsigned_abs() >= most
     };
-    let (all, budget) = (used(EVERYONE)?, limits.dollars_per_day.get());
+    let (all, budget) = (used_today(db, EVERYONE)?, limits.dollars_per_day.get());
     Ok(if is_past(all, limits.tokens_per_day) {
         Some(Spent::Community)
     } else if budget > 0.0 && limits.cost(all.0, all.1) >= budget {
         Some(Spent::Budget)
     } else {
-        is_past(used(member)?, limits.member_tokens_per_day).then_some(Spent::Member)
+        is_past(used_today(db, member)?, limits.member_tokens_per_day).then_some(Spent::Member)
     })
+}
+
+/// Prompt and completion tokens.
+pub fn used_today(db: &Db, whose: MemberId) -> Result<(i64, i64)> {
+    let query = "SELECT prompt_tokens, completion_tokens FROM usage WHERE member_id = ? AND day = ?";
+    Ok(db.one(query, [whose, today()], |row| row.try_into())?.unwrap_or_default())
 }
 
 /// Each day from `day` on that has any, with its prompt and completion tokens.

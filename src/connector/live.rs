@@ -1,9 +1,10 @@
 //! The turns being worked on right now, for channels to show as typing and drafts. None of it is stored.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::community::MemberId;
@@ -49,18 +50,18 @@ impl LiveTurns {
     /// Waits until there are some.
     pub async fn wait_for_any(&self) {
         let began = self.0.began.notified();
-        if lock(&self.0.turns).is_empty() {
+        if self.0.turns.lock().is_empty() {
             began.await;
         }
     }
 
     pub fn all(&self) -> Vec<(JobId, Arc<LiveTurn>)> {
-        lock(&self.0.turns).iter().map(|(id, turn)| (*id, turn.clone())).collect()
+        self.0.turns.lock().iter().map(|(id, turn)| (*id, turn.clone())).collect()
     }
 
     /// The turn that is being worked on for `address`.
     pub fn at(&self, address: &str) -> Option<Arc<LiveTurn>> {
-        lock(&self.0.turns).values().find(|turn| turn.route.address == address).cloned()
+        self.0.turns.lock().values().find(|turn| turn.route.address == address).cloned()
     }
 
     pub(super) fn begin(&self, id: JobId, member: MemberId, route: Route) -> Listing<'_> {
@@ -71,7 +72,7 @@ impl LiveTurns {
             screen: Arc::default(),
             draft: Mutex::default(),
         });
-        lock(&self.0.turns).insert(id, turn.clone());
+        self.0.turns.lock().insert(id, turn.clone());
         self.0.began.notify_waiters();
         Listing { turns: self, id, turn }
     }
@@ -80,13 +81,13 @@ impl LiveTurns {
 impl LiveTurn {
     /// The reply so far, as Markdown.
     pub fn draft(&self) -> String {
-        lock(&self.draft).clone()
+        self.draft.lock().clone()
     }
 }
 
 impl Listing<'_> {
     pub fn show(&self, draft: &str) {
-        draft.clone_into(&mut lock(&self.turn.draft));
+        draft.clone_into(&mut self.turn.draft.lock());
     }
 
     /// Waits out any preview that is being sent, and allows no more.
@@ -97,10 +98,6 @@ impl Listing<'_> {
 
 impl Drop for Listing<'_> {
     fn drop(&mut self) {
-        lock(&self.turns.0.turns).remove(&self.id);
+        self.turns.0.turns.lock().remove(&self.id);
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

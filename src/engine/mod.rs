@@ -12,11 +12,13 @@ pub mod tools;
 mod voice;
 pub mod window;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -120,13 +122,14 @@ pub struct Turn<'a> {
 
 impl Turn<'_> {
     /// The notes join the one system message: many chat templates allow no second.
-    fn system_with_notes(&self) -> Result<String> {
+    fn system_with_notes(&self) -> Result<Cow<'_, str>> {
         let Some(digest) = &self.thread.digest else { return Ok(self.system.into()) };
         Ok(format!(
             "{}\n{}",
             self.system,
             assets::prompt("notes", json!({ "notes": json!(digest).to_string() }))?
-        ))
+        )
+        .into())
     }
 }
 
@@ -175,11 +178,11 @@ pub struct Meter(Mutex<Usage>);
 
 impl Meter {
     pub fn total(&self) -> Usage {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.0.lock()
     }
 
     fn add(&self, usage: Usage) {
-        let mut total = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut total = self.0.lock();
         total.prompt_tokens = total.prompt_tokens.saturating_add(usage.prompt_tokens);
         total.completion_tokens = total.completion_tokens.saturating_add(usage.completion_tokens);
     }

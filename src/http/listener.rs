@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{ConnectInfo, Request};
+use axum::http::{HeaderMap, header};
 use axum::serve::Listener;
 use axum::{BoxError, Router};
 use http_body_util::{BodyExt, Limited};
@@ -197,4 +198,13 @@ impl Drop for Arriving {
     fn drop(&mut self) {
         self.seat.end_upload();
     }
+}
+
+/// A request's bearer token, or nothing.
+pub fn bearer(headers: &HeaderMap) -> &str {
+    let credentials =
+        headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    credentials
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map_or("", |(_, token)| token.trim())
 }

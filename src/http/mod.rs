@@ -5,5 +5,5 @@ mod listener;
 mod seats;
 
 pub use client::{body, builder, client, describe, events, retry_after};
-pub use listener::{ACME_PROTOCOL, CERTIFICATE, RENEWAL, Tls, serve, serve_with};
+pub use listener::{ACME_PROTOCOL, CERTIFICATE, RENEWAL, Tls, bearer, serve, serve_with};
 pub use seats::subscriber;

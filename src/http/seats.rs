@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::future::poll_fn;
 use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock};
 use std::task::Poll;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use rustix::process::{Resource, getrlimit};
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -39,7 +40,7 @@ impl Phase {
     fn room(self) -> MutexGuard<'static, Room> {
         static WAITING: LazyLock<Mutex<Room>> = LazyLock::new(|| Room::new(MOST_WAITING, 4));
         static SERVED: LazyLock<Mutex<Room>> = LazyLock::new(|| Room::new(MOST_SERVED, 2));
-        lock(if matches!(self, Self::Served) { &SERVED } else { &WAITING })
+        if matches!(self, Self::Served) { SERVED.lock() } else { WAITING.lock() }
     }
 
     /// A half-read body takes the place of as many connections as would use its memory.
@@ -63,7 +64,7 @@ impl Seat {
     }
 
     pub fn enter(&self, next: Phase) {
-        let (phase, ticket) = &mut *lock(&self.place);
+        let (phase, ticket) = &mut *self.place.lock();
         phase.room().release(*ticket);
         (*phase, *ticket) = (next, next.room().admit(ticket.client, next.weight(), &self.evicted));
     }
@@ -75,7 +76,7 @@ impl Seat {
     }
 
     fn phase(&self) -> Phase {
-        lock(&self.place).0
+        self.place.lock().0
     }
 
     pub async fn evicted(&self) {
@@ -99,7 +100,7 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        let (phase, ticket) = *lock(&self.place);
+        let (phase, ticket) = *self.place.lock();
         phase.room().release(ticket);
     }
 }
@@ -172,8 +173,4 @@ pub fn subscriber(address: IpAddr) -> IpAddr {
         IpAddr::V6(ip) => IpAddr::V6((ip.to_bits() >> 64 << 64).into()),
         ip => ip,
     }
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }

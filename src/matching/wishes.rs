@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::introductions::{self, Origin};
-use super::search::Finder;
+use super::search::{self, Finder};
 use crate::clock::{self, HOUR, Millis};
 use crate::community::{MemberId, blocks, cards, directory, members, outbox, participation};
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
@@ -38,14 +38,14 @@ pub fn add(tx: &Tx<'_>, member: MemberId, wish: &str) -> Result<Wished> {
         length if length > MOST_CHARS => Wished::NotSavedTooLong { most_characters: MOST_CHARS },
         _ if known.iter().any(|(_, known)| known.to_lowercase() == wish.to_lowercase()) => Wished::Saved,
         _ if known.len() >= MOST_KEPT => Wished::NotSavedTooMany { most: MOST_KEPT },
-        _ => {
-            tx.run(
-                "INSERT INTO wishes (member_id, wish, created_at) VALUES (?, ?, ?)",
-                (member, wish, clock::now()),
-            )?;
-            wake(tx, member).map(|()| Wished::Saved)?
-        }
+        _ => insert(tx, member, &wish).and_then(|_| wake(tx, member)).map(|()| Wished::Saved)?,
     })
+}
+
+/// Stores a wish that is within the limits, and returns its id.
+pub fn insert(tx: &Tx<'_>, member: MemberId, wish: &str) -> Result<i64> {
+    let row = (member, wish, search::topic_of(tx, wish)?, clock::now());
+    tx.insert("INSERT INTO wishes (member_id, wish, topic, created_at) VALUES (?, ?, ?, ?)", row)
 }
 
 /// With their ids, oldest first.

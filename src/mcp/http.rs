@@ -93,13 +93,3 @@ pub fn answer_with_stream(
     let handover: &mpsc::Sender<Messages> = credential(context)?;
     handover.try_send(messages.boxed()).map_err(|_| ErrorData::internal_error("the caller has gone", None))
 }
-
-/// The request's bearer token, or nothing.
-pub fn bearer(request: &Request) -> String {
-    let credentials =
-        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    credentials
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map_or("", |(_, token)| token.trim())
-        .into()
-}

@@ -41,7 +41,7 @@ async fn as_run(State((store, service)): Social, Path(token): Path<String>, requ
 
 /// A lasting token is taken from the header only, since URLs end up in logs.
 async fn as_member(State((store, service)): Social, request: Request) -> Response {
-    let token = http::bearer(&request);
+    let token = crate::http::bearer(request.headers()).to_owned();
     service.serve(store.read(move |db| Caller::with_personal_token(db, &token)).await, request, ADVICE).await
 }
 

@@ -12,7 +12,7 @@ use axum::routing::get;
 use subtle::ConstantTimeEq;
 
 use super::status;
-use crate::clock::{self, DAY, Millis};
+use crate::clock::{self, Millis};
 use crate::community::directory;
 use crate::config::{Config, Limits};
 use crate::connector::limits;
@@ -32,12 +32,10 @@ async fn scrape(
     headers: HeaderMap,
 ) -> Response {
     let settings = config.get();
-    let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-    let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    let given = text::hash(crate::http::bearer(&headers));
     // Hashes have one length, so the time does not tell the token's.
-    let is_allowed = settings.metrics.token.as_ref().zip(given).is_some_and(|(token, (_, given))| {
-        text::hash(token.expose()).ct_eq(&text::hash(given.trim())).into()
-    });
+    let is_allowed =
+        settings.metrics.token.as_ref().is_some_and(|token| text::hash(token.expose()).ct_eq(&given).into());
     if !is_allowed {
         let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
         return (StatusCode::UNAUTHORIZED, challenge, "send metrics.token as a bearer token\n")
@@ -103,8 +101,7 @@ fn community(page: &mut Page, db: &Db) -> Result<()> {
 }
 
 fn spending(page: &mut Page, db: &Db, prices: &Limits) -> Result<()> {
-    let today = limits::used_since(db, limits::EVERYONE, clock::now() / DAY)?;
-    let (_, prompt, completion) = today.first().copied().unwrap_or_default();
+    let (prompt, completion) = limits::used_today(db, limits::EVERYONE)?;
     page.gauge("appliance_tokens_today", "Tokens spent since midnight UTC.")
         .sample(&label("kind", "prompt"), prompt)
         .sample(&label("kind", "completion"), completion);

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 
+use crate::clock::Millis;
 use crate::community::invites::{self, Terms};
 use crate::community::keys::{self, Holder};
 use crate::jobs::{self, JobId};
@@ -23,8 +24,9 @@ use crate::mcp::agents::{Ports, change_agent};
 use crate::messaging::endpoints::{self, Access};
 use crate::messaging::firewall::Policy;
 use crate::messaging::{history, verify};
-use crate::store::{Folder, Store, Tx};
-use crate::{operations, safety};
+use crate::operations::export;
+use crate::safety;
+use crate::store::{Folder, Store, Tx, backups};
 
 const SOCKET: &str = "appliance.sock";
 const REQUEST_BYTES: u64 = 1 << 20;
@@ -42,7 +44,8 @@ pub enum Request {
     AgentPolicy { name: String, replacement: Option<Policy> },
     ExportConversation { name: String, address: String, from: i64 },
     Verify,
-    Operation(operations::Request),
+    Export { what: export::What, format: export::Format, after: i64 },
+    NoteBackup { taken_at: Millis },
     Invites,
     Login { base_url: String, signs_out: bool },
     Invite(Terms),
@@ -87,7 +90,12 @@ async fn execute(store: &Store, ports: Option<&Ports>, request: Request) -> Resu
             json!(store.read(move |db| safety::events::recent(db, limit)).await?)
         }
         Request::Verify => json!(verify::store(store).await?),
-        Request::Operation(request) => operations::execute(store, request).await?,
+        Request::Export { what, format, after } => {
+            json!(store.read(move |db| export::page(db, what, format, after)).await?)
+        }
+        Request::NoteBackup { taken_at } => {
+            json!(store.write(move |tx| backups::note_elsewhere(tx, taken_at)).await?)
+        }
         Request::Login { base_url, signs_out } => {
             // A running server knows its address better than the settings of whoever asks.
             let is_running = ports.is_some();

@@ -27,7 +27,7 @@ pub async fn apply(connector: &Connector, health: &Health, before: Option<&Setti
     let scheduled = [
         connector.store.write(schedule).await,
         connector.finder.catch_up().await,
-        operations::follow_settings(&connector.store, &connector.config).await,
+        connector.store.write(operations::daily::schedule).await,
     ];
     for error in scheduled.into_iter().filter_map(Result::err) {
         tracing::error!("cannot schedule background work: {error:#}");

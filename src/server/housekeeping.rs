@@ -42,7 +42,7 @@ impl Handler for Housekeeping {
             sending::prune(tx)?;
             safety::events::prune(tx)?;
             connector::limits::prune_usage(tx)?;
-            telegram::prune_seen(tx)
+            telegram::seen::prune(tx)
         }))
     }
 }

@@ -71,7 +71,7 @@ pub async fn serve(config: Config, demo: Option<Demo>, notify_socket: Option<Str
     });
     let mut handlers = connector.handlers();
     handlers.extend(matching::handlers(&store, &config, &connector.finder));
-    handlers.extend(operations::handlers(&store, &config, &health));
+    handlers.push(Arc::new(operations::daily::Daily::new(store.clone(), config.clone(), health.clone())));
     handlers.push(housekeeping::start(&store).await);
     helping.spawn(following::settings(connector.clone(), health.clone()));
     helping.spawn(following::health(store.clone(), health.clone()));
@@ -85,9 +85,9 @@ pub async fn serve(config: Config, demo: Option<Demo>, notify_socket: Option<Str
     let web =
         Web::new(connector.clone(), ports.clone(), client, health.clone(), demo.is_some(), stop.clone())
             .await?;
-    handlers.extend(telegram.handlers().into_iter().chain(web.handlers()));
+    handlers.extend(telegram.handlers().into_iter().chain(crate::web::handlers()));
     let routes = health::routes(store.clone(), health.clone())
-        .merge(operations::routes(&store, &config, &health))
+        .merge(operations::metrics::routes(store.clone(), config.clone(), health.clone()))
         .merge(mcp::agents::routes(connector.clone(), stop.clone()))
         .merge(telegram.routes())
         .merge(web.routes());

@@ -1,7 +1,7 @@
 //! The small files that every instance on a machine shares: locks, passwords, and what was taken down.
 
 use std::fs::{self, DirBuilder, File, TryLockError};
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -66,16 +66,7 @@ impl State {
 
     /// Replaces a file in one step, durably, with mode 0600.
     pub fn write(&self, name: &str, content: &str) -> Result<()> {
-        let path = self.prepare(name)?;
-        let folder = path.parent().unwrap_or(&self.folder);
-        let replace = || {
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(content.as_bytes())?;
-            file.as_file().sync_all()?;
-            file.persist(&path)?;
-            File::open(folder)?.sync_all()
-        };
-        replace().with_context(|| format!("write {}", path.display()))
+        crate::files::replace(&self.prepare(name)?, content)
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {

@@ -12,7 +12,7 @@ use super::inspection::Inspection;
 use super::staged::{self, Staged, UNFINISHED};
 use super::{Db, Folder, Tx, archive, disk};
 use crate::clock::{self, HOUR, Millis, SECOND};
-use crate::text;
+use crate::files;
 
 const DAILY: &str = "appliance-daily-";
 const BEFORE_UPGRADE: &str = "appliance-before-upgrade-";
@@ -61,7 +61,7 @@ pub fn take(
     let folder = staged::folder_of(path);
     disk::ensure_room(folder, source.backup_bytes()?)?;
     let settings_file = settings_file.unwrap_or_else(|| data_dir.join(SETTINGS));
-    let settings = text::read_file(&settings_file)?;
+    let settings = files::read(&settings_file)?;
 
     progress("copying the database");
     let (copy, taken_at) = (staged::scratch_file(folder)?, clock::now());

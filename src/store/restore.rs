@@ -14,7 +14,7 @@ use super::inspection::Inspection;
 use super::staged::{self, Staged};
 use super::{Db, Folder, archive, disk, schema};
 use crate::clock::{self, Millis};
-use crate::text;
+use crate::files;
 
 /// Where the backup's settings go when `data_dir` has others, whose keys may be newer.
 const SPARE_SETTINGS: &str = "appliance.restored.toml";
@@ -66,7 +66,7 @@ pub fn restore(
 
 /// Returns where they went, unless the same are there already.
 fn write_settings(data_dir: &Path, mut settings: String) -> Result<Option<PathBuf>> {
-    let present = text::read_file(&data_dir.join(SETTINGS))?;
+    let present = files::read(&data_dir.join(SETTINGS))?;
     if present.as_ref() == Some(&settings) {
         return Ok(None);
     }

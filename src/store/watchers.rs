@@ -1,8 +1,9 @@
 //! Wakes whoever waits for a commit about one topic.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 #[derive(Default)]
@@ -12,7 +13,7 @@ pub struct Watch(Arc<Notify>);
 
 impl Watchers {
     pub fn watch(&self, topic: i64) -> Watch {
-        let (watch, mut watchers) = (Watch(Arc::default()), self.lock());
+        let (watch, mut watchers) = (Watch(Arc::default()), self.0.lock());
         // Only now and then, since it looks at them all.
         if watchers.len() == watchers.capacity() {
             watchers.retain(|_, of_topic| of_topic.iter().any(|watcher| watcher.strong_count() > 0));
@@ -24,13 +25,9 @@ impl Watchers {
     }
 
     pub fn wake(&self, topics: &[i64]) {
-        let watchers = self.lock();
+        let watchers = self.0.lock();
         let all = topics.iter().filter_map(|topic| watchers.get(topic)).flatten();
         all.filter_map(Weak::upgrade).for_each(|watcher| watcher.notify_one());
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<i64, Vec<Weak<Notify>>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -3,8 +3,7 @@
 use anyhow::Result;
 
 use super::update::{Bot, Event, Update};
-use super::{Telegram, preparation};
-use crate::clock::{self, DAY};
+use super::{Telegram, preparation, seen};
 use crate::community::admission;
 use crate::community::outbox::Channel;
 use crate::config::{Join, Settings};
@@ -20,19 +19,17 @@ impl Telegram {
             username: self.username.get().map(String::as_str),
             hears_voice: voice::is_on(&settings),
         };
-        // Ids do not rise for ever, so each one is remembered, and per bot.
-        let events: Vec<(String, Event)> = updates
-            .iter()
-            .filter_map(|update| Some((format!("{}:{}", bot.id, update.id), update.event(bot)?)))
-            .collect();
+        let series = bot.id.to_owned();
+        let events: Vec<(i64, Event)> =
+            updates.iter().filter_map(|update| Some((update.id, update.event(bot)?))).collect();
         self.store
             .write(move |tx| {
-                for (key, event) in events {
+                for (id, event) in events {
                     // Refusing it would only bring it back, ahead of everything else in its chat.
-                    if let Err(error) =
-                        tx.isolated(|| if is_new(tx, &key)? { record(tx, &settings, event) } else { Ok(()) })?
-                    {
-                        tracing::error!(update = key, "dropped an update that cannot be taken in: {error:#}");
+                    if let Err(error) = tx.isolated(|| {
+                        if seen::note(tx, &series, id)? { record(tx, &settings, event) } else { Ok(()) }
+                    })? {
+                        tracing::error!(update = id, "dropped an update that cannot be taken in: {error:#}");
                     }
                 }
                 Ok(())
@@ -46,7 +43,7 @@ fn record(tx: &Tx<'_>, settings: &Settings, event: Event) -> Result<()> {
         Event::Private { inbound, album } => {
             // An album is many updates, and deserves one answer.
             let key = |album| store::fingerprint(tx, &format!("album:{}:{album}", inbound.route.address));
-            let is_first = album.map_or(Ok(true), |album| is_new(tx, &key(album)?))?;
+            let is_first = album.map_or(Ok(true), |album| seen::note(tx, &key(album)?, 0))?;
             if is_first || !matches!(inbound.input, connector::Input::Unreadable) {
                 preparation::accept(tx, settings, *inbound)?;
             }
@@ -63,14 +60,4 @@ fn record(tx: &Tx<'_>, settings: &Settings, event: Event) -> Result<()> {
         }
         Event::LeftGroup { .. } => Ok(()),
     }
-}
-
-fn is_new(tx: &Tx<'_>, key: &str) -> Result<bool> {
-    Ok(tx.run("INSERT OR IGNORE INTO telegram_seen (key, seen_at) VALUES (?, ?)", (key, clock::now()))? > 0)
-}
-
-/// Telegram stops repeating an update after a day.
-pub fn prune_seen(tx: &Tx<'_>) -> Result<()> {
-    tx.run("DELETE FROM telegram_seen WHERE seen_at < ?", [clock::now() - 2 * DAY])?;
-    Ok(())
 }

@@ -9,6 +9,7 @@ mod pace;
 mod polling;
 mod preparation;
 mod preview;
+pub mod seen;
 mod setup;
 mod switch;
 mod update;
@@ -24,7 +25,6 @@ use crate::health::{Health, State};
 use crate::jobs;
 use crate::store::{self, Store};
 
-pub use intake::prune_seen;
 pub use switch::Switch;
 
 /// Health tracks taking updates apart from sending: either can die while the other works.

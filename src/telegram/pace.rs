@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use governor::{DefaultDirectRateLimiter, DefaultKeyedRateLimiter, Quota, RateLimiter};
+use parking_lot::Mutex;
 
 /// Chats that have gone quiet are forgotten after this many calls.
 const SWEEP_EVERY: u32 = 1024;
@@ -65,21 +65,18 @@ impl Pacer {
 
     pub fn hold(&self, chat: &str, wait: Duration) {
         let now = Instant::now();
-        let mut holds = self.holds();
+        let mut holds = self.holds.lock();
         holds.retain(|_, until| *until > now);
         let until = holds.entry(chat.into()).or_insert(now);
         *until = (now + wait).max(*until);
     }
 
     fn check_hold(&self, chat: &str) -> Result<(), Duration> {
-        self.holds()
+        self.holds
+            .lock()
             .get(chat)
             .and_then(|until| until.checked_duration_since(Instant::now()))
             .map_or(Ok(()), Err)
-    }
-
-    fn holds(&self) -> MutexGuard<'_, HashMap<String, Instant>> {
-        self.holds.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

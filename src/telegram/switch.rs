@@ -1,10 +1,11 @@
 //! Holds the bot that the settings name now, so that a token can be added or changed without a restart.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use axum::Router;
+use parking_lot::RwLock;
 use tokio_util::sync::CancellationToken;
 
 use super::{Telegram, acknowledge, delivery, preparation, webhook};
@@ -67,12 +68,12 @@ impl Switch {
     }
 
     pub(super) fn current(&self) -> Option<Arc<Telegram>> {
-        self.current.read().unwrap_or_else(PoisonError::into_inner).clone()
+        self.current.read().clone()
     }
 
     async fn connect(&self) -> Result<()> {
         let bot = Telegram::new(self.connector.clone(), self.client.clone(), self.health.clone()).await?;
-        *self.current.write().unwrap_or_else(PoisonError::into_inner) = bot;
+        *self.current.write() = bot;
         Ok(())
     }
 }

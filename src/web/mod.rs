@@ -21,9 +21,10 @@ use tokio_util::sync::CancellationToken;
 use crate::community::MemberId;
 use crate::connector::Connector;
 use crate::health::Health;
-use crate::jobs::Handler;
 use crate::mcp::agents::Ports;
 use crate::store::{self, Store};
+
+pub use chat::handlers;
 
 const POSTS_A_MINUTE: NonZeroU32 = NonZeroU32::new(90).unwrap();
 const BODY_BYTES: usize = 256 << 10;
@@ -80,9 +81,5 @@ impl Web {
             .layer(DefaultBodyLimit::max(BODY_BYTES))
             .route_layer(middleware::from_fn_with_state(self.clone(), guard::guard))
             .with_state(self.clone())
-    }
-
-    pub fn handlers(&self) -> Vec<Arc<dyn Handler>> {
-        chat::handlers()
     }
 }

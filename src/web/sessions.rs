@@ -2,8 +2,11 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroU32;
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use axum::extract::{ConnectInfo, FromRequestParts};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
@@ -42,8 +45,7 @@ impl Limiter {
         Self(RateLimiter::keyed(Quota::per_minute(TRIES_A_MINUTE)))
     }
 
-    /// Counts one use of a link, good or bad.
-    pub fn check(&self, peer: SocketAddr, headers: &HeaderMap) -> Result<(), Fault> {
+    fn check(&self, peer: SocketAddr, headers: &HeaderMap) -> Result<(), Fault> {
         // Only a proxy on this machine or its network is believed, and only about its own client.
         let is_near = match peer.ip().to_canonical() {
             IpAddr::V4(ip) => ip.is_loopback() || ip.is_private(),
@@ -61,6 +63,18 @@ impl Limiter {
                 "Too many tries. Wait a minute, then open the link again.".into(),
             )
         })
+    }
+}
+
+/// Asking for one counts a use of a link, good or bad, and refuses whoever has made too many.
+pub struct LinkUse;
+
+impl FromRequestParts<Arc<Web>> for LinkUse {
+    type Rejection = Fault;
+
+    async fn from_request_parts(parts: &mut Parts, web: &Arc<Web>) -> Result<Self, Fault> {
+        let ConnectInfo(peer) = parts.extensions.get().context("the listener gave no address")?;
+        web.sign_ins.check(*peer, &parts.headers).map(|()| Self)
     }
 }
 

@@ -290,8 +290,11 @@ async fn slow_and_idle_clients_displace_neither_a_webhook_nor_a_stream() {
     // Being idle it has two minutes, so only eviction closes it within this test.
     let mut oldest = connect([127, 0, 0, 1], server, answered).await;
     oldest.read_exact(&mut [0; 12]).await.unwrap();
+    let half_an_update = format!(
+        "POST /webhook/telegram HTTP/1.1\r\nhost: a\r\nx-telegram-bot-api-secret-token: {SECRET}\r\ncontent-length: 99\r\n\r\n{{"
+    );
     let mut crowd = Vec::new();
-    for sent in [&b""[..], b"POST /webhook/telegram HTTP/1.1\r\nhost:", HALF_A_BODY, answered]
+    for sent in [&b""[..], b"POST /webhook/telegram HTTP/1.1\r\nhost:", half_an_update.as_bytes(), answered]
         .into_iter()
         .cycle()
         .take(2400)

@@ -36,6 +36,23 @@ async fn a_repeated_update_is_one_turn_even_across_a_restart() {
 }
 
 #[tokio::test]
+async fn ids_in_any_order_are_each_new_once_and_end_up_as_one_row() {
+    let folder = tempfile::tempdir().unwrap();
+    let check = |tx: &appliance::store::Tx<'_>| {
+        for (seed, first) in [(1, i64::MIN), (2, -100), (3, i64::MAX - 199)] {
+            let mut ids = Vec::from_iter((0..600).map(|at| first + at % 200));
+            fastrand::Rng::with_seed(seed).shuffle(&mut ids);
+            for (at, id) in ids.iter().enumerate() {
+                assert_eq!(appliance::telegram::seen::note(tx, "bot", *id)?, !ids[..at].contains(id), "{id}");
+            }
+            assert_eq!(tx.value("SELECT count(*) FROM telegram_seen", [])?, Some(seed as i64));
+        }
+        appliance::telegram::seen::note(tx, "another bot", 0)
+    };
+    assert!(appliance::store::Store::open(folder.path()).unwrap().write(check).await.unwrap());
+}
+
+#[tokio::test]
 async fn malformed_and_oversized_updates_are_refused_and_strange_ones_skipped() {
     let world = World::start(&[]).await;
     for body in ["", "{", "[]", "null", r#"{"message":{}}"#, r#"{"update_id":"7"}"#] {

@@ -28,6 +28,7 @@ const MODULES: &[&str] = &[
     "wording",
     "assets",
     "health",
+    "files",
     "text",
     "clock",
     "ids",
@@ -57,9 +58,8 @@ const SCANS: &[&str] = &[
     "DELETE FROM reply_targets WHERE created_at",
     "DELETE FROM collectives WHERE is_closed",
     "DELETE FROM sends",
-    // Other jobs: a round, and a new card against the wishes.
+    // A round.
     "WHERE in_rounds AND NOT is_paused",
-    "FROM wishes WHERE matched_id IS NULL",
     // Erasing or banning someone, which looks through what is short-lived.
     "FROM jobs WHERE instr(payload",
     "FROM collectives WHERE instr(question",

@@ -7,7 +7,6 @@ use indicatif::DecimalBytes;
 
 use crate::clock;
 use crate::config::Loaded;
-use crate::operations::Request;
 use crate::server::control;
 use crate::store::inspection::Inspection;
 use crate::store::{backups, restore};
@@ -46,7 +45,7 @@ pub async fn take(loaded: &Loaded, Backup { path, force, json }: Backup) -> Resu
     let taken = taken.context("no backup was written")?;
     // For `doctor` and the metrics. Opening an older store would upgrade it, which a backup must not do.
     if Inspection::of_folder(data_dir).is_ok_and(|database| database.is_current()) {
-        let note = control::Request::Operation(Request::NoteBackup { taken_at: taken.taken_at });
+        let note = control::Request::NoteBackup { taken_at: taken.taken_at };
         if let Err(error) = control::send::<()>(data_dir, note).await {
             tracing::warn!("the backup is whole, but its time could not be recorded: {error:#}");
         }

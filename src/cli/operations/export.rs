@@ -8,7 +8,6 @@ use clap::ValueEnum;
 use indicatif::ProgressBar;
 
 use crate::config::Settings;
-use crate::operations::Request;
 use crate::operations::export::{Format, Page, What};
 use crate::server::control;
 use crate::store::Folder;
@@ -49,7 +48,7 @@ async fn write(settings: &Settings, Arguments { what, format, output, force }: A
     for &what in tables {
         let mut next = Some(0);
         while let Some(after) = next {
-            let request = control::Request::Operation(Request::Export { what, format, after });
+            let request = control::Request::Export { what, format, after };
             let page: Page = control::send(&settings.data_dir, request).await?;
             match out.write_all(page.text.as_bytes()) {
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => return Ok(()),

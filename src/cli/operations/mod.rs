@@ -7,13 +7,11 @@ mod health;
 
 use std::path::Path;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Result, bail};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::print;
+use super::{print, progress};
 use crate::config::Loaded;
 use crate::store::staged;
 
@@ -51,14 +49,6 @@ pub async fn run(loaded: Result<Loaded>, command: Command) -> Result<ExitCode> {
         }
     };
     print(&text).map(|()| if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// Shows on standard error if that is a terminal, and goes when it is dropped.
-fn progress(template: &str) -> Result<ProgressBar> {
-    let style = ProgressStyle::with_template(&format!("{{spinner}} {template} ({{elapsed}})"))?;
-    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
-    bar.enable_steady_tick(Duration::from_millis(100));
-    Ok(bar)
 }
 
 /// Runs `work`, which writes `path`. If a signal cuts it short, no half-written copy of members' data is left.

@@ -1,9 +1,10 @@
 //! The one consumer that each endpoint may have. None of this is stored: the inbox is what lasts.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 const LEASE: Duration = Duration::from_secs(60);
@@ -38,7 +39,7 @@ impl Listeners {
 
     /// Extends the lease of `generation`, if it still has it.
     pub fn renew(&self, endpoint: i64, generation: &str) -> bool {
-        let mut all = self.lock();
+        let mut all = self.0.lock();
         let held = all
             .get_mut(&endpoint)
             .filter(|held| held.generation == generation && held.lease.is_some() && held.is_live());
@@ -46,15 +47,15 @@ impl Listeners {
     }
 
     pub fn current(&self, endpoint: i64) -> Option<Consumer> {
-        self.lock().get(&endpoint).filter(|held| held.is_live()).cloned()
+        self.0.lock().get(&endpoint).filter(|held| held.is_live()).cloned()
     }
 
     pub fn revoke(&self, endpoint: i64) {
-        self.lock().remove(&endpoint).inspect(|held| held.revoked.cancel());
+        self.0.lock().remove(&endpoint).inspect(|held| held.revoked.cancel());
     }
 
     fn take(&self, endpoint: i64, lease: Option<Instant>) -> Option<Consumer> {
-        let mut all = self.lock();
+        let mut all = self.0.lock();
         if all.get(&endpoint).is_some_and(Consumer::is_live) {
             return None;
         }
@@ -66,10 +67,6 @@ impl Listeners {
         all.insert(endpoint, consumer.clone());
         Some(consumer)
     }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<i64, Consumer>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 impl Consumer {
@@ -80,7 +77,7 @@ impl Consumer {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        let mut all = self.listeners.lock();
+        let mut all = self.listeners.0.lock();
         if all.get(&self.endpoint).is_some_and(|held| held.generation == self.consumer.generation) {
             all.remove(&self.endpoint);
         }

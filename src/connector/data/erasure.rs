@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::{self, DAY, HOUR, SECOND};
 use crate::community::outbox::{Outgoing, Route};
-use crate::community::{MemberId, announcements, cards, handles, members, reports, transcript};
+use crate::community::{MemberId, announcements, cards, handles, index, members, reports, transcript};
 use crate::connector::{Connector, compactor, limits, requests, sharing, summarizer, turn};
 use crate::engine::forgetting;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
@@ -102,7 +102,7 @@ impl Handler for Eraser {
         }
         let is_small = self.0.read(Db::bytes).await? <= REWRITTEN_AT_ONCE;
         if is_small {
-            self.0.rewrite().await?
+            rewrite(&self.0).await?
         } else {
             self.0.empty_log().await?
         }
@@ -141,6 +141,12 @@ fn blank_next(tx: &Tx<'_>, erasure: Erasure) -> Result<Erasure> {
     Ok(Erasure { after: last, ..erasure })
 }
 
+/// Clears all that was deleted out of the files.
+pub async fn rewrite(store: &Store) -> Result<()> {
+    store.write(index::rebuild).await?;
+    store.rewrite().await
+}
+
 pub struct Rewriter(pub Store);
 
 #[async_trait]
@@ -150,7 +156,7 @@ impl Handler for Rewriter {
     }
 
     async fn run(&self, _: &Job) -> Result<Outcome> {
-        self.0.rewrite().await?;
+        rewrite(&self.0).await?;
         // An erasure that came meanwhile has moved this job on.
         let due = self.0.read(|db| jobs::due_at(db, REWRITE, "")).await?;
         Ok(due.filter(|at| *at > clock::now()).map_or(Next::Done, Next::WaitUntil).into())

@@ -61,13 +61,8 @@ impl Dialect {
     pub fn body(&self, model: &str, reply_tokens: u32, request: &Request<'_>) -> serde_json::Result<Vec<u8>> {
         let tools: Vec<&RawValue> =
             request.tools.iter().filter(|_| !self.no_tools).map(|tool| &*tool.wire).collect();
-        let without_echo: Option<Vec<Message>> = self.no_echo.then(|| {
-            request
-                .messages
-                .iter()
-                .map(|message| Message { echo: Default::default(), ..message.clone() })
-                .collect()
-        });
+        let mut messages = (request.messages)();
+        messages.iter_mut().filter(|_| self.no_echo).for_each(|message| message.echo.clear());
         serde_json::to_vec(&Body {
             model,
             stream: true,
@@ -81,7 +76,7 @@ impl Dialect {
             }),
             tool_choice: (!request.may_call && !tools.is_empty() && !self.no_tool_choice).then_some("none"),
             tools,
-            messages: without_echo.as_deref().unwrap_or(request.messages),
+            messages: &messages,
         })
     }
 

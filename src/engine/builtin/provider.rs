@@ -1,10 +1,11 @@
 //! One call to an OpenAI-compatible chat API. It never waits to try again: the job queue does that.
 
 use std::pin::pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use parking_lot::Mutex;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, Method, Response};
 use serde_json::Value;
@@ -24,7 +25,8 @@ const ANSWER_BYTES: usize = 16 << 20;
 const ERROR_BYTES: usize = 256 << 10;
 
 pub struct Request<'a> {
-    pub messages: &'a [Message],
+    /// Made when needed, so that no second copy is held while the model thinks.
+    pub messages: &'a (dyn Fn() -> Vec<Message> + Sync),
     pub tools: &'a [&'a Tool],
     pub may_call: bool,
     pub schema: Option<&'a Value>,
@@ -45,7 +47,8 @@ impl Provider {
     }
 
     pub async fn complete(&self, model: &Model, task: &Task<'_>, meter: &Meter) -> Result<String, Fault> {
-        let messages = [Message::new(Role::System, task.instructions), Message::new(Role::User, task.input)];
+        let messages =
+            || vec![Message::new(Role::System, task.instructions), Message::new(Role::User, task.input)];
         let request = Request {
             messages: &messages,
             tools: &[],
@@ -75,7 +78,7 @@ impl Provider {
         // Some servers answer 500 to a request that they will never take. Waiting for that to
         // pass would hold up the member's line for an hour.
         let trivial = Request {
-            messages: &[Message::new(Role::User, "Say OK.")],
+            messages: &|| vec![Message::new(Role::User, "Say OK.")],
             tools: &[],
             may_call: true,
             schema: None,
@@ -137,11 +140,9 @@ impl Provider {
                     tracing::warn!("the provider rejected part of the request; from now on {change}")
                 }
                 None => {
-                    let private = request
-                        .messages
-                        .iter()
-                        .filter(|message| message.role != Role::System)
-                        .map(Message::text);
+                    let messages = (request.messages)();
+                    let private =
+                        messages.iter().filter(|message| message.role != Role::System).map(Message::text);
                     return Err(complaint.into_fault(model, &private.collect::<Vec<_>>()));
                 }
             }
@@ -177,7 +178,7 @@ impl Provider {
 
     /// Asks `prompt` with one tool on offer, and returns the reply without acting on it.
     pub async fn offer(&self, model: &Model, prompt: &str, tool: &Tool) -> Result<Message, Fault> {
-        let messages = [Message::new(Role::User, prompt)];
+        let messages = || vec![Message::new(Role::User, prompt)];
         let request =
             Request { messages: &messages, tools: &[tool], may_call: true, schema: None, is_suspect: false };
         self.chat(model, &request, &Meter::default(), &|_| {}).await
@@ -211,7 +212,7 @@ impl Provider {
     }
 
     fn with_dialect<T>(&self, model: &Model, use_it: impl FnOnce(&mut Dialect) -> T) -> T {
-        let mut learned = self.learned.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut learned = self.learned.lock();
         if learned.0 != model.url || learned.1 != model.name {
             *learned = (model.url.clone(), model.name.clone(), Dialect::default());
         }

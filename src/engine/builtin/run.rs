@@ -95,11 +95,14 @@ impl<'a> Run<'a> {
         loop {
             let needed = self.fixed_tokens() + work_tokens(work);
             let past = window::fit(&self.turn.thread.exchanges, self.limit.saturating_sub(needed));
-            let mut messages = vec![Message::new(Role::System, self.turn.system_with_notes()?)];
-            messages.extend(window::messages(past));
-            messages.push(Message::new(Role::User, self.turn.asked));
-            messages.extend_from_slice(work);
-
+            let system = self.turn.system_with_notes()?;
+            let messages = || {
+                let mut messages = vec![Message::new(Role::System, &*system)];
+                messages.extend(window::messages(past));
+                messages.push(Message::new(Role::User, self.turn.asked));
+                messages.extend_from_slice(work);
+                messages
+            };
             let request = Request {
                 messages: &messages,
                 tools: &self.tools,

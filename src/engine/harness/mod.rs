@@ -191,7 +191,7 @@ fn carrying_on(turn: &Turn<'_>, from_seq: i64, room: usize) -> anyhow::Result<St
     let carried = &earlier[window::to_fold(earlier, usize::MAX, room).min(earlier.len().saturating_sub(1))..];
     let system = turn.system_with_notes()?;
     if carried.is_empty() {
-        return Ok(system);
+        return Ok(system.into());
     }
     Ok(format!(
         "{system}\n{}",

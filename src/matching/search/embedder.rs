@@ -6,8 +6,9 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::backlog;
-use super::endpoint::{Endpoint, Fault, Model};
+use super::endpoint::Endpoint;
 use super::meanings;
+use super::model::{Fault, Model};
 use crate::community::MemberId;
 use crate::community::index::{self, EMBED};
 use crate::jobs::{Handler, Job, Next, Outcome, Policy};

@@ -9,6 +9,7 @@ mod ground;
 mod keywords;
 mod matcher;
 mod meanings;
+mod model;
 mod pairing;
 mod ranking;
 mod sketches;
@@ -34,8 +35,10 @@ use crate::text;
 use embedder::Embedder;
 use endpoint::Endpoint;
 pub use ground::{Ground, common_ground};
+pub use model::Model;
 pub use pairing::pair;
 use vector::Vector;
+pub use wishes::topic_of;
 
 pub const MOST_RESULTS: u32 = 20;
 const QUERY_CHARS: usize = 500;

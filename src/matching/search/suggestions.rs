@@ -35,10 +35,7 @@ pub fn for_member(db: &Db, member: MemberId, limit: usize) -> Result<Vec<MemberI
     for other in others.into_iter().filter(|other| *other != member) {
         let theirs = judge.read(db, other)?;
         let fit = judge.fit(&mine, &theirs);
-        if fit >= judge.least_fit()
-            && !blocks::has_blocked(db, member, other)?
-            && !blocks::has_blocked(db, other, member)?
-        {
+        if fit >= judge.least_fit() && !blocks::stands_between(db, member, other)? {
             fitting.push((other, fit));
         }
     }

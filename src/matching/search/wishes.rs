@@ -6,11 +6,20 @@ use anyhow::Result;
 
 use super::meanings::{Meanings, SURELY_ALIKE};
 use super::sketches;
+use super::vocabulary::Forms;
 use crate::community::terms::{self, Request, Side, Sides};
 use crate::community::{MemberId, cards};
-use crate::store::Db;
+use crate::store::{Db, Json};
 
 const SHORTLIST: usize = 200;
+
+/// The rarest of a wish's topics, under which it is filed, so that a card is held against few wishes.
+pub fn topic_of(db: &Db, wish: &str) -> Result<Option<String>> {
+    let stems = Request::of(wish).words.into_iter().map(|word| terms::stem(&word.text));
+    let topics =
+        stems.filter(|stem| !terms::is_vague(stem)).map(|stem| Ok((Forms::of(db, &stem)?.cards, stem)));
+    Ok(topics.collect::<Result<Vec<_>>>()?.into_iter().min().map(|(_, stem)| stem))
+}
 
 pub fn met_by(db: &Db, member: MemberId) -> Result<Vec<i64>> {
     let Some(card) = cards::get(db, member)? else { return Ok(Vec::new()) };
@@ -20,7 +29,9 @@ pub fn met_by(db: &Db, member: MemberId) -> Result<Vec<i64>> {
     });
     let alike = alike(db, member)?;
     let (mut met, mut stems) = (Vec::new(), HashMap::new());
-    db.all("SELECT id, wish FROM wishes WHERE matched_id IS NULL AND member_id != ?", [member], |row| {
+    let likely = "SELECT id, wish FROM wishes WHERE matched_id IS NULL AND member_id != ?
+                  AND (topic IN (SELECT value FROM json_each(?)) OR id IN (SELECT value FROM json_each(?))) ORDER BY +id";
+    db.all(likely, (member, Json(Vec::from_iter(has.iter().flatten())), Json(&alike)), |row| {
         let (id, wish) = (row.get(0)?, Request::of(row.get_ref(1)?.as_str()?));
         // To a model, a Python developer is much like a Rust developer, so it is asked only where no word is
         // shared. And to one that does not know a script, all text in that script is alike.

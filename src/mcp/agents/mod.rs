@@ -14,7 +14,7 @@ use axum::response::Response;
 use axum::routing::any;
 use tokio_util::sync::CancellationToken;
 
-use super::http::{Service, bearer};
+use super::http::Service;
 use crate::connector::Connector;
 use crate::messaging::endpoints;
 use handler::Agents;
@@ -34,7 +34,7 @@ async fn serve(
     Path(name): Path<String>,
     request: Request,
 ) -> Response {
-    let token = bearer(&request);
+    let token = crate::http::bearer(request.headers()).to_owned();
     let access = connector.store.read(move |db| endpoints::open(db, &name, &token)).await;
     service
         .serve(

@@ -2,18 +2,16 @@
 
 use anyhow::ensure;
 use reqwest::Client;
-use serde_json::{Value, json};
 
 use super::{Finding, off, ok};
 use crate::config::{OnOutage, Settings};
 use crate::engine::{Fault, harness};
 use crate::health::Health;
-use crate::http;
+use crate::matching::search::Model;
 use crate::operations::checks::{self, CALL_TIME, failure};
 use crate::safety::{Screener, Verdict};
 
 const HARMLESS: &str = "Good morning! I like gardening.";
-const ANSWER_BYTES: usize = 1 << 20;
 
 pub async fn model(client: &Client, settings: &Settings) -> Finding {
     match (&settings.harness.url, &settings.model.url) {
@@ -24,33 +22,16 @@ pub async fn model(client: &Client, settings: &Settings) -> Finding {
 }
 
 pub async fn embeddings(client: &Client, settings: &Settings) -> Finding {
-    let Some((url, name)) = settings.embeddings.active() else {
+    let Some(model) = Model::of(settings) else {
         return off("Search goes by keywords alone. embeddings.model adds meaning.");
     };
-    let body = json!({ "model": name, "input": [HARMLESS] });
-    let mut request = client.post(url.join(&["embeddings"])).timeout(CALL_TIME).json(&body);
-    if let Some(key) = &settings.embeddings.key {
-        request = request.bearer_auth(key.expose());
-    }
-    let response = request.send().await.map_err(|error| {
+    let vectors = model.embed(client, &[HARMLESS], CALL_TIME).await.map_err(|fault| {
         failure(
-            format!("{url}: {}", http::describe(error)),
-            "Check embeddings.url, and that the server there is running.",
+            fault,
+            "Check embeddings.url, which usually ends in /v1, and that the server there is running.",
         )
     })?;
-    let status = response.status();
-    let fix = match status.as_u16() {
-        401 | 403 => "Check embeddings.key.",
-        429 | 500.. => "Try again later, or look at the provider's status or log.",
-        _ => "Check embeddings.model and embeddings.url, which usually ends in /v1.",
-    };
-    // No part of the body is shown: it may quote the key.
-    ensure!(status.is_success(), "{url} answered {status}. {fix}");
-    let body = http::body(response, ANSWER_BYTES, CALL_TIME).await.map_err(|error| failure(error, fix))?;
-    let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
-    let dimensions = answer["data"][0]["embedding"].as_array().map_or(0, Vec::len);
-    ensure!(dimensions > 0, "The answer from {url} holds no embedding. {fix}");
-    ok(format!("{name} gives {dimensions} dimensions."))
+    ok(format!("{} gives {} dimensions.", model.name, vectors[0].bytes().len()))
 }
 
 pub async fn harness(client: &Client, settings: &Settings) -> Finding {

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use crate::{assets, text};
+use crate::{assets, files};
 use document::Document;
 
 pub use recipe::{Location, Persist, PersistScope, Server, Vcs};
@@ -61,7 +61,7 @@ impl Catalog {
         let relative = format!("{kind}s/{name}/{kind}.yaml");
         if name.split('/').all(is_segment) {
             let path = self.folder.join(&relative);
-            if let Some(content) = text::read_file(&path)? {
+            if let Some(content) = files::read(&path)? {
                 return Ok(Document::new(path.display().to_string(), content));
             }
             if path.with_extension("yml").exists() {

@@ -1,10 +1,11 @@
 //! Keeps one service up, and says where it can be reached.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
@@ -80,7 +81,7 @@ impl Supervised {
 
     /// Has the container behind `endpoint` replaced, whatever its probes say.
     pub fn condemn(&self, endpoint: &Endpoint) {
-        *self.mute.lock().unwrap_or_else(PoisonError::into_inner) = Some(endpoint.clone());
+        *self.mute.lock() = Some(endpoint.clone());
         self.suspected.notify_one();
     }
 
@@ -145,7 +146,7 @@ impl Supervised {
                 Ok(instance) => match services.probe(&instance).await {
                     Ok(()) => {
                         let endpoint = endpoint(&instance);
-                        let mute = self.mute.lock().unwrap_or_else(PoisonError::into_inner).take();
+                        let mute = self.mute.lock().take();
                         *seen = Seen { last_good: Some(instance), is_mute: mute.as_ref() == Some(&endpoint) };
                         if seen.is_mute {
                             bail!("it passes its probes, but its MCP server does not answer");

@@ -1,10 +1,8 @@
 //! The ways into the chat: an invite, a link from `/link`, or the operator's own session.
 
-use std::net::SocketAddr;
-
 use anyhow::{Context, Result};
 use axum::Form;
-use axum::extract::{ConnectInfo, Path};
+use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect};
 use serde::Deserialize;
@@ -18,7 +16,7 @@ use crate::config::Settings;
 use crate::connector::{self, Input};
 use crate::store::Tx;
 use crate::web::fault::{Answer, Fault};
-use crate::web::sessions::Door;
+use crate::web::sessions::{Door, LinkUse};
 use crate::web::{State, Web};
 use crate::wording;
 
@@ -75,13 +73,7 @@ pub async fn shut(web: State, headers: HeaderMap) -> Answer {
 }
 
 /// It asks first, so that no preview of the link uses it up, and no one is slipped into another's chat.
-pub async fn confirm(
-    web: State,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    Path(key): Path<String>,
-    headers: HeaderMap,
-) -> Answer {
-    web.sign_ins.check(peer, &headers)?;
+pub async fn confirm(web: State, _: LinkUse, Path(key): Path<String>, headers: HeaderMap) -> Answer {
     let find = move |db: &_| {
         keys::holder(db, Purpose::SignIn, &key)?
             .and_then(Holder::member)
@@ -100,27 +92,15 @@ pub async fn confirm(
     }
 }
 
-pub async fn sign_in(
-    web: State,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    Path(key): Path<String>,
-    headers: HeaderMap,
-) -> Answer {
-    web.sign_ins.check(peer, &headers)?;
+pub async fn sign_in(web: State, _: LinkUse, Path(key): Path<String>, headers: HeaderMap) -> Answer {
     web.sign_in(&headers, Door::Chat, key).await?.map_or_else(|| expired(&web, &headers), Ok)
 }
 
-pub async fn introduce(
-    web: State,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    Path(code): Path<String>,
-    headers: HeaderMap,
-) -> Answer {
+pub async fn introduce(web: State, _: LinkUse, Path(code): Path<String>, headers: HeaderMap) -> Answer {
     // An invite is the one link that a member has kept, and must not make a second member of them.
     if web.session(&headers, Door::Chat).await?.is_some() {
         return Ok(Redirect::to("/chat").into_response());
     }
-    web.sign_ins.check(peer, &headers)?;
     if !web.store.read(move |db| invites::is_open_on_web(db, &code)).await? {
         return expired(&web, &headers);
     }
@@ -135,12 +115,11 @@ pub struct Newcomer {
 
 pub async fn join(
     web: State,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    _: LinkUse,
     Path(code): Path<String>,
     headers: HeaderMap,
     Form(Newcomer { name }): Form<Newcomer>,
 ) -> Answer {
-    web.sign_ins.check(peer, &headers)?;
     let (settings, language) = (web.connector.config.get(), language(&headers));
     let joining = move |tx: &Tx<'_>| {
         invites::is_open_on_web(tx, &code)?.then(|| admit(tx, &settings, name, language, code)).transpose()

@@ -12,11 +12,10 @@ mod settings;
 mod setup;
 mod work;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{ConnectInfo, Path, Request};
+use axum::extract::{Path, Request};
 use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Redirect};
@@ -25,7 +24,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::fault::Answer;
-use super::sessions::Door;
+use super::sessions::{Door, LinkUse};
 use super::{State, Web, chat};
 
 /// The rows on one page of a list.
@@ -72,13 +71,7 @@ async fn require_operator(web: State, request: Request, next: Next) -> Answer {
     })
 }
 
-async fn sign_in(
-    web: State,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    Path(key): Path<String>,
-    headers: HeaderMap,
-) -> Answer {
-    web.sign_ins.check(peer, &headers)?;
+async fn sign_in(web: State, _: LinkUse, Path(key): Path<String>, headers: HeaderMap) -> Answer {
     Ok(match web.sign_in(&headers, Door::Console, key).await? {
         Some(signed_in) => signed_in,
         None if web.session(&headers, Door::Console).await?.is_some() => {

@@ -167,8 +167,8 @@ async fn embeddings_harnessd_and_the_screener() {
             answering("embeddings.url", 200, json!({ "data": [{ "embedding": [1, 0] }] })).await,
             "ok: e gives 2",
         ),
-        (answering("embeddings.url", 200, json!({})).await, "holds no embedding"),
-        (answering("embeddings.url", 401, json!("CANARY")).await, "Check embeddings.key"),
+        (answering("embeddings.url", 200, json!({})).await, "not one vector for each text"),
+        (answering("embeddings.url", 401, json!("CANARY")).await, "check embeddings.key"),
         (format!("embeddings.url={closed}"), "Check embeddings.url"),
     ] {
         assert_has!(finding(app, "embeddings", &["embeddings.model=e", &url]).await, expected);

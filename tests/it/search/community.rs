@@ -71,8 +71,7 @@ impl Community {
     }
 
     pub async fn wish(&self, member: MemberId, wish: &'static str) -> i64 {
-        let add = "INSERT INTO wishes (member_id, wish, created_at) VALUES (?, ?, 0)";
-        let id = self.write(move |tx| tx.insert(add, (member, wish))).await;
+        let id = self.write(move |tx| appliance::matching::wishes::insert(tx, member, wish)).await;
         self.finder.learn(member).await.unwrap();
         id
     }

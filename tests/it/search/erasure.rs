@@ -3,13 +3,14 @@ use std::collections::HashSet;
 use super::community::Community;
 use super::endpoint::{Endpoint, SMALL};
 
-/// Closes the store, and returns the bytes of its vacuumed file.
-fn vacuum(Community { store, finder, folder }: Community) -> Vec<u8> {
+/// Closes the store, and returns the bytes of its rewritten file.
+async fn rewritten(Community { store, finder, folder }: Community) -> Vec<u8> {
+    appliance::connector::data::erasure::rewrite(&store).await.unwrap();
     drop((store, finder));
     let path = folder.path().join("appliance.db");
     let database = rusqlite::Connection::open(&path).unwrap();
     database
-        .execute_batch("VACUUM; INSERT INTO card_index (card_index, rank) VALUES ('integrity-check', 1)")
+        .execute_batch("INSERT INTO card_index (card_index, rank) VALUES ('integrity-check', 1)")
         .unwrap();
     let found =
         database.query_row("SELECT count(*) FROM card_index WHERE card_index MATCH 'potter'", [], |row| {
@@ -46,7 +47,7 @@ async fn nothing_of_a_deleted_card_wish_or_member_stays_in_the_file() {
     let filled = pages.concat().chunks(48).map(|slot| slot != [0; 48]).collect::<Vec<_>>();
     assert_eq!(filled, Vec::from_iter((0..256).map(|slot| slot == stays)));
 
-    let file = vacuum(community);
+    let file = rewritten(community).await;
     let words = ["ylophon", "eppelin", "uokka", "攀", "岩", "uggl", "entriloq"].map(Vec::from);
     for trace in traces.into_iter().flat_map(<[_; 2]>::from).chain(words) {
         assert!(
@@ -72,7 +73,7 @@ async fn no_deleted_word_stays_as_the_key_of_a_page() {
         })
         .await;
 
-    let file = vacuum(community);
+    let file = rewritten(community).await;
     let starts: HashSet<&[u8]> = file.windows(6).filter(|bytes| bytes.starts_with(b"zq")).collect();
     for (card, at) in (0..100).flat_map(|card| (0..90).map(move |at| (card, at))) {
         assert_eq!(starts.contains(word(card, at).as_bytes()), card % 7 == 0, "{}", word(card, at));
