@@ -1,7 +1,10 @@
 //! Turns cards, queries and wishes alike into the words that they are compared by.
 
+mod glossary;
 mod lists;
+pub mod related;
 mod sides;
+mod table;
 
 use std::ops::Range;
 
@@ -9,6 +12,7 @@ use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::UnicodeNormalization;
 use unicode_segmentation::UnicodeSegmentation;
 
+pub use glossary::{in_english, with_english};
 use lists::LISTS;
 pub use sides::{Request, Side, Sides, sentences};
 
@@ -178,8 +182,12 @@ fn fold(word: &str) -> String {
     kept.take(WORD_CHARS).map(|c| c.to_ascii_lowercase()).collect()
 }
 
+fn is_russian(word: &str) -> bool {
+    word.starts_with(|c| matches!(c, 'а'..='я'))
+}
+
 fn stem_by_rule(word: &str) -> String {
-    if word.starts_with(|c| matches!(c, 'а'..='я')) {
+    if is_russian(word) {
         return Stemmer::create(Algorithm::Russian).stem(word).into();
     }
     if !word.is_ascii() {

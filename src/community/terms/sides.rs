@@ -28,6 +28,8 @@ pub struct Request {
     pub words: Vec<Word>,
     /// `Seeks` for "who needs a designer?", but `Offers` for "I need a designer".
     pub side: Side,
+    /// It speaks of its writer and asks for nothing, as both "I have a room to let" and "I have toothache" do.
+    pub may_offer: bool,
 }
 
 impl Sides {
@@ -98,7 +100,10 @@ impl Sides {
 impl Request {
     pub fn of(text: &str) -> Self {
         let all = words(text);
-        let (mut request, mut at) = (Self { words: Vec::new(), side: Side::Offers }, 0);
+        let has_cue =
+            |wanted| (0..all.len()).any(|at| cue_at(&all[at..]).is_some_and(|(cue, _)| cue == wanted));
+        let may_offer = has_cue(Cue::Offering) && !has_cue(Cue::Seeking) && !text.contains(['?', '？']);
+        let (mut request, mut at) = (Self { words: Vec::new(), side: Side::Offers, may_offer }, 0);
         while let Some(word) = all.get(at) {
             if let Some((Cue::Seeking, length)) = cue_at(&all[at..]) {
                 // Not in "a designer who wants a side project", which is about designers.

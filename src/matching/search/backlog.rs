@@ -6,7 +6,7 @@ use super::vector::Vector;
 use super::{meanings, sketches};
 use crate::clock::{self, HOUR, Millis, SECOND};
 use crate::community::index::{self, EMBED};
-use crate::community::terms::{self, Side, Sides};
+use crate::community::terms::{self, Side, Sides, related};
 use crate::community::{MemberId, cards};
 use crate::jobs;
 use crate::store::{Db, Tx};
@@ -14,6 +14,8 @@ use crate::store::{Db, Tx};
 /// The most texts in one request: the default limit of the strictest common server.
 const BATCH: usize = 32;
 const MOST_PARTS: usize = 15;
+const MOST_TRANSLATED: usize = 10;
+const MOST_NEEDS: usize = 2;
 /// The model's name while the vectors of an old one are being dropped. None are read or saved meanwhile.
 const RETIRED: &str = "";
 /// A write keeps what it overwrites in memory, and makes all others wait.
@@ -132,7 +134,12 @@ fn card_texts(db: &Db, member: MemberId, side: Side) -> Result<Vec<String>> {
     };
     parts.retain(|part| !terms::words(part).is_empty());
     parts.truncate(MOST_PARTS);
-    let whole = (parts.len() > 1).then(|| sides.text(side));
+    // An English model makes nothing of other languages, and a small one little of what a trade is good for.
+    let english = terms::in_english(&sides.text(side));
+    let whole = terms::with_english(&sides.text(side), &english);
+    parts.extend(english.into_iter().take(MOST_TRANSLATED));
+    parts.extend(related::needs_met_by(&whole).into_iter().take(MOST_NEEDS));
+    let whole = (parts.len() > 1).then_some(whole);
     Ok(whole.into_iter().chain(parts.into_iter().map(|part| part.trim().into())).collect())
 }
 

@@ -23,7 +23,7 @@ const KEYWORD_WEIGHT: f32 = 0.6;
 const CLEARLY_ALIKE: f32 = 0.3;
 const OVER_BACKGROUND: f32 = 1.9;
 /// A card without any of the query's words must be this alike, and score this share of the best card's score.
-const SOMEWHAT_ALIKE: f32 = 0.22;
+const SOMEWHAT_ALIKE: f32 = 0.15;
 const SHARE_OF_BEST: f32 = 0.2;
 
 struct Candidate {
@@ -48,13 +48,16 @@ pub fn rank(
 ) -> Result<Vec<MemberId>> {
     let query = Query::new(db, request)?;
     let mut members = BTreeSet::from_iter(keywords::shortlist(db, &query.terms, KEYWORD_SHORTLIST)?);
+    let sides: &[Side] = if request.may_offer { &[Side::Offers, Side::Seeks] } else { &[request.side] };
     let mut asked = None;
     if let Some((model, vector)) = meaning
         && let Some(meanings) = Meanings::open(db)?
         && meanings.are_from(&model, vector.bytes().len())
     {
         let point = meanings.center.place(vector);
-        members.extend(sketches::cards_near(db, &point, request.side, MEANING_SHORTLIST)?);
+        for side in sides {
+            members.extend(sketches::cards_near(db, &point, *side, MEANING_SHORTLIST / sides.len())?);
+        }
         asked = Some((meanings, point));
     }
     let mut candidates = Vec::new();
@@ -67,7 +70,7 @@ pub fn rank(
         let mut likeness = 0.0;
         if let Some((meanings, point)) = &asked {
             for side in [Side::Offers, Side::Seeks] {
-                let weight = if side == request.side { 1.0 } else { OTHER_SIDE_WEIGHT };
+                let weight = if sides.contains(&side) { 1.0 } else { OTHER_SIDE_WEIGHT };
                 let card = meanings.of_card(db, member, side)?;
                 likeness = card.map_or(0.0, |card| weight * meanings.likeness(point, &card)).max(likeness);
             }

@@ -21,7 +21,7 @@ pub fn for_member(db: &Db, member: MemberId, limit: usize) -> Result<Vec<MemberI
     let mut others = BTreeSet::new();
     for side in [Side::Offers, Side::Seeks] {
         let term = |(topic, weight): &(usize, f32)| {
-            Ok(Term { forms: Forms::of(db, &judge.topics[*topic].0)?, weight: *weight, is_vague: false })
+            Ok(Term { forms: Forms::of(db, &judge.topics[*topic].0)?, weight: *weight })
         };
         let terms: Vec<Term> = mine.side(side).topics.iter().map(term).collect::<Result<_>>()?;
         others.extend(keywords::shortlist(db, &terms, SHORTLIST)?);

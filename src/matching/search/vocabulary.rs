@@ -58,9 +58,13 @@ impl Forms {
         let guesses = near.iter().filter(|(distance, _)| *distance == least).take(MOST_GUESSES);
         let mut stems: Vec<String> = guesses.map(|(_, word)| terms::stem(word)).collect();
         stems.dedup();
+        Self::of_all(db, stems)
+    }
+
+    pub fn of_all(db: &Db, stems: Vec<impl AsRef<str>>) -> Result<Self> {
         let mut all = Self::default();
         for stem in stems {
-            let forms = Self::of(db, &stem)?;
+            let forms = Self::of(db, stem.as_ref())?;
             all.words.extend(forms.words);
             all.cards += forms.cards;
         }

@@ -1,0 +1,59 @@
+//! The English for other languages' words, from `assets/search/languages`. It lets one language find another.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use super::table::{self, Table};
+use super::{fold, is_russian, is_unspaced, stem_by_rule, words};
+use crate::assets;
+
+/// The longest entry in a script without spaces.
+const MOST_CHARS: usize = 8;
+
+static ENGLISH: LazyLock<Table> = LazyLock::new(|| {
+    let lines =
+        assets::under("search/languages/").flat_map(|name| table::lines(&format!("languages/{name}")));
+    let row = |line: String| {
+        let (english, foreign) = table::halves(&line);
+        (foreign.split(' ').map(|word| key(fold(word))).collect(), english.into())
+    };
+    lines.map(row).collect()
+});
+
+/// The English for what `text` says in other languages, each once.
+pub fn in_english(text: &str) -> Vec<&'static str> {
+    let mut found = Vec::new();
+    for word in
+        words(text).into_iter().filter(|word| !word.is_filler() && !word.text.starts_with(is_unspaced))
+    {
+        let word = key(word.text);
+        // Plurals in `s` are not listed. Without its `s`, a short English word can be a foreign one: `boxes`.
+        let singular = word.strip_suffix('s').filter(|singular| singular.len() > 4);
+        found.extend(english(&word).or_else(|| english(singular?)));
+    }
+    for mut run in text.split(|c| !is_unspaced(c)) {
+        while let Some(first) = run.chars().next() {
+            let ends = run.char_indices().take(MOST_CHARS).map(|(at, c)| at + c.len_utf8());
+            let longest = ends.filter_map(|end| Some((end, english(&fold(&run[..end]))?))).last();
+            found.extend(longest.map(|(_, english)| english));
+            run = &run[longest.map_or(first.len_utf8(), |(end, _)| end)..];
+        }
+    }
+    let mut seen = HashSet::new();
+    found.retain(|english| seen.insert(*english));
+    found
+}
+
+/// `text` as an embedding model should read it, given its [`in_english`].
+pub fn with_english(text: &str, english: &[&str]) -> String {
+    if english.is_empty() { text.into() } else { format!("{}. {text}", english.join(", ")) }
+}
+
+fn english(key: &str) -> Option<&'static str> {
+    ENGLISH.get(key).next()
+}
+
+/// Only Russian can be told by its script, and so stemmed.
+fn key(word: String) -> String {
+    if is_russian(&word) { stem_by_rule(&word) } else { word }
+}
