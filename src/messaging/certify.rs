@@ -1,8 +1,12 @@
 //! Keys, signed cards, and the hashes that a certified record is made of. `docs/certified-history.md` has the format.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use anyhow::{Context, Result, anyhow};
 use aws_lc_rs::hmac;
 use aws_lc_rs::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -20,6 +24,8 @@ pub const APPLIANCE: &str = "appliance";
 pub const AUTHORED: &str = "appliance/v1/authored";
 pub const STORED: &str = "appliance/v1/stored";
 pub const EXPORTED: &str = "appliance/v1/exported";
+
+const MOST_KEPT: usize = 256;
 
 /// Every key comes from one secret in the store, so a backup of the database holds them all.
 pub struct Keys(hmac::Key);
@@ -74,9 +80,20 @@ impl Keys {
         )
     }
 
-    fn pair(&self, signer: &str) -> Result<Ed25519KeyPair> {
-        Ed25519KeyPair::from_seed_unchecked(hmac::sign(&self.0, signer.as_bytes()).as_ref())
-            .map_err(|error| anyhow!("make a key: {error}"))
+    /// Deriving a key costs as much as signing with it, so those in use are kept.
+    fn pair(&self, signer: &str) -> Result<Arc<Ed25519KeyPair>> {
+        static BY_SEED: Mutex<BTreeMap<Hash, Arc<Ed25519KeyPair>>> = Mutex::new(BTreeMap::new());
+        let seed: Hash = hmac::sign(&self.0, signer.as_bytes()).as_ref().try_into()?;
+        if let Some(known) = BY_SEED.lock().get(&seed) {
+            return Ok(known.clone());
+        }
+        let pair =
+            Ed25519KeyPair::from_seed_unchecked(&seed).map_err(|error| anyhow!("make a key: {error}"))?;
+        let mut kept = BY_SEED.lock();
+        if kept.len() == MOST_KEPT {
+            kept.clear();
+        }
+        Ok(kept.entry(seed).or_insert(pair.into()).clone())
     }
 }
 

@@ -6,4 +6,5 @@ mod endpoint;
 mod erasure;
 mod fit;
 mod keywords;
+mod lists;
 mod pairing;

@@ -8,7 +8,7 @@ use super::{fold, is_russian, is_unspaced, stem_by_rule, words};
 use crate::assets;
 
 /// The longest entry in a script without spaces.
-const MOST_CHARS: usize = 8;
+const MOST_CHARS: usize = 16;
 
 static ENGLISH: LazyLock<Table> = LazyLock::new(|| {
     let lines =

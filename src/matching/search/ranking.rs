@@ -15,16 +15,14 @@ use crate::store::Db;
 
 const KEYWORD_SHORTLIST: usize = 200;
 const MEANING_SHORTLIST: usize = 400;
-/// Of the side that the query is not about.
-const OTHER_SIDE_WEIGHT: f32 = 0.6;
 const KEYWORD_WEIGHT: f32 = 0.6;
 /// Where no word matches, some card must be this alike, and this many times as alike as the background.
 /// Nonsense is a little like everything, and stands out nowhere.
 const CLEARLY_ALIKE: f32 = 0.3;
 const OVER_BACKGROUND: f32 = 1.9;
 /// A card without any of the query's words must be this alike, and score this share of the best card's score.
-const SOMEWHAT_ALIKE: f32 = 0.15;
-const SHARE_OF_BEST: f32 = 0.2;
+const SOMEWHAT_ALIKE: f32 = 0.18;
+const SHARE_OF_BEST: f32 = 0.25;
 
 struct Candidate {
     member: MemberId,
@@ -48,7 +46,12 @@ pub fn rank(
 ) -> Result<Vec<MemberId>> {
     let query = Query::new(db, request)?;
     let mut members = BTreeSet::from_iter(keywords::shortlist(db, &query.terms, KEYWORD_SHORTLIST)?);
-    let sides: &[Side] = if request.may_offer { &[Side::Offers, Side::Seeks] } else { &[request.side] };
+    // The sides to look through, and what a card's offers and its needs each count for.
+    let (sides, weights): (&[Side], _) = match request.side {
+        Side::Offers if request.may_offer => (&[Side::Offers, Side::Seeks], [0.8, 1.0]),
+        Side::Offers => (&[Side::Offers], [1.0, 0.6]),
+        Side::Seeks => (&[Side::Seeks], [0.6, 1.0]),
+    };
     let mut asked = None;
     if let Some((model, vector)) = meaning
         && let Some(meanings) = Meanings::open(db)?
@@ -70,7 +73,7 @@ pub fn rank(
         let mut likeness = 0.0;
         if let Some((meanings, point)) = &asked {
             for side in [Side::Offers, Side::Seeks] {
-                let weight = if sides.contains(&side) { 1.0 } else { OTHER_SIDE_WEIGHT };
+                let weight = weights[side as usize];
                 let card = meanings.of_card(db, member, side)?;
                 likeness = card.map_or(0.0, |card| weight * meanings.likeness(point, &card)).max(likeness);
             }

@@ -39,8 +39,8 @@ async fn meaning_finds_what_words_cannot_and_nonsense_finds_nothing() {
     for model in [SMALL, LARGE] {
         let (world, endpoint) = village(model).await;
         world.ask(ANA, "a private remark").await;
-        assert_eq!(find(&world, "toothache").await, ["Ana"]);
-        assert_eq!(find(&world, "who can fix a leak?").await, ["Ben"]);
+        assert_eq!(find(&world, "gnashers").await, ["Ana"]);
+        assert_eq!(find(&world, "who can fix a spigot?").await, ["Ben"]);
         for nonsense in ["florp wibble", "asdfghjkl", "the of and", "???"] {
             assert!(find(&world, nonsense).await.is_empty(), "{model} found {nonsense}");
         }
@@ -62,24 +62,24 @@ async fn another_model_embeds_again_and_none_deletes_the_vectors() {
     set_model(&world, &endpoint, LARGE);
     world.app.signal(Signal::HUP);
     until_count(&world, VECTORS, 0).await;
-    assert!(find(&world, "toothache").await.is_empty());
+    assert!(find(&world, "gnashers").await.is_empty());
     gate.open();
     world.settle().await;
-    assert_eq!(find(&world, "toothache").await, ["Ana"]);
+    assert_eq!(find(&world, "gnashers").await, ["Ana"]);
 
     // Another model behind the same name.
     endpoint.lock().dimensions = Some(1001);
     assert_eq!(find(&world, "dentist").await, ["Ana"]);
     until_count(&world, "SELECT count(*) FROM vectors WHERE length(vector) = 1001", 3).await;
-    assert_eq!(find(&world, "toothache").await, ["Ana"]);
+    assert_eq!(find(&world, "gnashers").await, ["Ana"]);
 
     set_model(&world, &endpoint, "off");
     world.app.signal(Signal::HUP);
     world.until_part_is("embeddings", "off").await;
     until_count(&world, VECTORS, 0).await;
     assert_eq!(world.app.count("SELECT count(*) FROM sketches"), 0);
-    assert!(find(&world, "haircut").await.is_empty());
-    assert_eq!(endpoint.times_asked("haircut"), 0);
+    assert!(find(&world, "tonsorial").await.is_empty());
+    assert_eq!(endpoint.times_asked("tonsorial"), 0);
 }
 
 #[tokio::test]
@@ -110,7 +110,7 @@ async fn an_outage_leaves_keywords_and_indexing_catches_up() {
     endpoint.lock().status = None;
     world.restart().await;
     world.settle().await;
-    assert_eq!(find(&world, "accountant").await, ["Dee"]);
+    assert_eq!(find(&world, "beancounter").await, ["Dee"]);
     assert_lacks!(world.app.log(), "Bookkeeper", "dentists");
 }
 
@@ -125,7 +125,7 @@ async fn a_slow_endpoint_holds_up_one_search_only() {
     // The job's success ends the rest.
     world.join(DEE, "Bookkeeper").await;
     world.settle().await;
-    assert_eq!(find(&world, "accountant").await, ["Dee"]);
+    assert_eq!(find(&world, "beancounter").await, ["Dee"]);
 }
 
 #[tokio::test]
@@ -139,7 +139,7 @@ async fn one_card_that_the_provider_cannot_take_stops_no_other() {
         set_model(&world, &endpoint, SMALL);
         world.restart().await;
         until_count(&world, VECTORS, 2).await;
-        assert_eq!(find(&world, "leak").await, ["Ben"]);
+        assert_eq!(find(&world, "spigot").await, ["Ben"]);
         assert_eq!(find(&world, "poisoners").await, ["Ana"]);
         assert_lacks!(world.app.log(), "Poisoner");
     }
@@ -163,8 +163,8 @@ async fn a_card_that_changes_in_flight_gets_no_stale_vector() {
     let (first, second, ()) =
         tokio::join!(community.finder.learn(changed), community.finder.learn(hidden), meanwhile);
     first.and(second).unwrap();
-    assert!(community.find(Some(seeker), "toothache").await.is_empty());
-    assert_eq!(community.find(Some(seeker), "haircut").await, [changed]);
+    assert!(community.find(Some(seeker), "gnashers").await.is_empty());
+    assert_eq!(community.find(Some(seeker), "tonsorial").await, [changed]);
 }
 
 #[tokio::test]
@@ -187,8 +187,8 @@ async fn meaning_prefers_offers_and_costs_nothing_for_a_stranger() {
     let community = Community::new(Some((&endpoint, LARGE))).await;
     let [seeker, has, needs, ..] =
         community.join(["", "Bookkeeper", "Baker. Need a bookkeeper", "Welder", "Barber"]).await;
-    assert!(community.find(None, "accountant").await.is_empty());
-    assert_eq!(endpoint.times_asked("accountant"), 0);
-    assert_eq!(community.find(Some(seeker), "accountant").await, [has, needs]);
-    assert_eq!(community.find(Some(seeker), "who needs an accountant?").await[0], needs);
+    assert!(community.find(None, "beancounter").await.is_empty());
+    assert_eq!(endpoint.times_asked("beancounter"), 0);
+    assert_eq!(community.find(Some(seeker), "beancounter").await, [has, needs]);
+    assert_eq!(community.find(Some(seeker), "who needs an beancounter?").await[0], needs);
 }

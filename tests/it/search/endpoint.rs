@@ -20,8 +20,12 @@ pub const SMALL: &str = "small";
 /// Finds any two texts about 0.8 alike, as the E5 models do.
 pub const LARGE: &str = "large";
 
-const SYNONYMS: [&[&str]; 4] =
-    [&["dentist", "toothache"], &["plumber", "leak"], &["bookkeeper", "accountant"], &["barber", "haircut"]];
+const SYNONYMS: [&[&str]; 4] = [
+    &["dentist", "gnashers"],
+    &["plumber", "spigot"],
+    &["bookkeeper", "beancounter"],
+    &["barber", "tonsorial"],
+];
 
 #[derive(Default)]
 pub struct Behaviour {

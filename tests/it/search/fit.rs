@@ -34,8 +34,8 @@ async fn stored_vectors_suggest_and_pair_without_the_endpoint() {
         let community = Community::new(Some((&endpoint, model))).await;
         let members = community
             .join([
-                "Baker. Need an accountant",
-                "Welder. Need a haircut",
+                "Baker. Need an beancounter",
+                "Welder. Need a tonsorial",
                 "Bookkeeper",
                 "Barber",
                 "Pilot",
@@ -62,14 +62,14 @@ async fn a_wish_is_met_only_by_someone_who_clearly_is_that() {
         let designer = community.wish(wisher, "a designer").await;
         let rust = community.wish(wisher, "tell me when a rust developer joins").await;
         let client = community.wish(wisher, "someone who needs a logo").await;
-        let accountant = community.wish(wisher, "an accountant").await;
+        let beancounter = community.wish(wisher, "an beancounter").await;
         community.wish(wisher, "someone new").await;
         community.wish(wisher, "a career coach").await;
         let cases: [(&str, &[i64]); 14] = [
             ("I design gardens", &[designer]),
             ("Programmer, mostly in Rust", &[rust]),
             ("Need a logo, I'm a Rust dev and designer", &[designer, rust, client]),
-            ("Bookkeeper", &Vec::from_iter(embeddings.map(|_| accountant))),
+            ("Bookkeeper", &Vec::from_iter(embeddings.map(|_| beancounter))),
             ("Baker looking for a designer", &[]),
             ("Baker, designer wanted!", &[]),
             ("Baker. Need a bookkeeper", &[]),

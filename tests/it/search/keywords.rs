@@ -19,14 +19,14 @@ async fn a_card_is_found_however_it_is_asked_for() {
         ("मैं संगीत सिखाती हूँ", &["संगीत"]),
         ("我喜欢猫和围棋", &["猫", "有人下围棋吗"]),
         ("サッカーが好きです", &["ｻｯｶｰ", "誰かサッカー"]),
-        ("ชอบถ่ายรูป", &["ถ่ายรูป"]),
+        ("ชอบตกปลา", &["ตกปลา"]),
         ("등산을 좋아합니다", &["등산"]),
         ("ASP.NET", &[".NET", "dotnet", "ＡＳＰ"]),
         ("Node.js", &["node.js", "NodeJS", "node"]),
         ("F# and D&D", &["f#", "D&D"]),
         ("Co-founder", &["cofounder"]),
         ("🧗🏽‍♀️ ☕️", &["🧗‍♀", "☕"]),
-        ("I mend a fishing net", &["nets"]),
+        ("I mend a butterfly net", &["nets"]),
     ];
     let mut handles = Vec::new();
     for (id, (card, _)) in (100..).zip(cases) {
@@ -40,7 +40,7 @@ async fn a_card_is_found_however_it_is_asked_for() {
             assert_has!(found, handle);
         }
     }
-    for query in ["who is there?", "我喜欢", "bikes", "c#"] {
+    for query in ["who is there?", "我喜欢", "bikes", "d#"] {
         assert_has!(world.ask(ANA, &format!("/find {query}")).await, "No card matches");
     }
 }

@@ -54,6 +54,7 @@ struct Inner {
     refused: Vec<String>,
     queue: Vec<Value>,
     webhook: Option<String>,
+    has_courier: bool,
     interceptor: Option<Interceptor>,
     last_id: i64,
     /// What else Telegram says of a user, such as their username.
@@ -168,10 +169,28 @@ impl Telegram {
 
     /// By webhook if one is set, else by the next poll.
     pub async fn deliver(&self, update: &Value) {
-        if self.lock().webhook.is_none() {
+        if self.lock().webhook.is_none() || self.lock().has_courier {
             return self.lock().queue.push(update.clone());
         }
         assert_eq!(self.post(SECRET, update.to_string()).await, 200);
+    }
+
+    /// From now on, updates wait in line for the webhook, and each is posted until it gets a 200.
+    pub fn keep_posting(&self) {
+        self.lock().has_courier = true;
+        let telegram = self.clone();
+        tokio::spawn(async move {
+            loop {
+                let next = telegram.lock().queue.first().map(Value::to_string);
+                if let Some(update) = next
+                    && telegram.post(SECRET, update).await == 200
+                {
+                    telegram.lock().queue.remove(0);
+                } else {
+                    tokio::time::sleep(Duration::from_millis(2)).await;
+                }
+            }
+        });
     }
 
     pub async fn post(&self, secret: &str, body: impl Into<reqwest::Body>) -> u16 {

@@ -29,16 +29,28 @@ fn tags(text: &str) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn nothing_is_lost_or_done_twice() {
+async fn nothing_is_lost_or_done_twice_by_polling() {
+    kill_again_and_again("").await;
+}
+
+#[tokio::test]
+async fn nothing_is_lost_or_done_twice_by_webhook() {
+    kill_again_and_again(SECRET).await;
+}
+
+async fn kill_again_and_again(webhook_secret: &str) {
     let (mut random, mut ledger) = (random(), Ledger::default());
     let mut world = World::start(&[
         AUTO_CONSENT,
         SUMMARIZE_AT_ONCE,
-        ("TELEGRAM_WEBHOOK_SECRET", ""),
+        ("TELEGRAM_WEBHOOK_SECRET", webhook_secret),
         ("APPLIANCE_LIMITS__MEMBER_TOKENS_PER_DAY", "0"),
         ("APPLIANCE_LIMITS__TOKENS_PER_DAY", "0"),
     ])
     .await;
+    if !webhook_secret.is_empty() {
+        world.telegram.keep_posting();
+    }
     world.model.script(|request| {
         let is_answer =
             request.is_chat() && (!request.asked().contains('!') || !request.results().is_empty());
