@@ -12,19 +12,12 @@ const MOST_KINDS: usize = 6;
 static TOPICS: LazyLock<Table> = LazyLock::new(|| {
     table::lines("related.txt").iter().map(|line| (stems(line), stems(line).join(" "))).collect()
 });
-/// The stems that name a kind of person by themselves, under those of what that person is needed for.
-static HELPERS: LazyLock<Table> = LazyLock::new(|| {
-    by_needs(|names, needs| {
-        let single = Vec::from_iter(names.split(' ').filter(|name| !name.contains('_')).flat_map(stems));
-        (if single.is_empty() { Vec::new() } else { stems(needs) }, single.join(" "))
-    })
-});
-/// The other way round, in words. A name of two words, written `event_planner`, is filed under both stems together.
+/// The stems that name a kind of person, under those of what they are needed for.
+static HELPERS: LazyLock<Table> =
+    LazyLock::new(|| by_needs(|names, needs| (stems(needs), stems(names).join(" "))));
+/// The other way round, in words.
 static NEEDS: LazyLock<Table> = LazyLock::new(|| {
-    by_needs(|names, needs| {
-        let keys = names.split(' ').map(|name| all_stems(name).join(" ")).filter(|key| !is_vague(key));
-        (keys.collect(), format!("{}, {needs}", names.split(' ').next().unwrap_or(names).replace('_', " ")))
-    })
+    by_needs(|names, needs| (stems(names), format!("{}, {needs}", names.split(' ').next().unwrap_or(names))))
 });
 
 /// The stems that share a topic with `stem`: `dentist` for `orthodontist`.
@@ -40,12 +33,9 @@ pub fn helpers(stem: &str) -> Vec<&'static str> {
 
 /// What people need of each kind of person that `text` names, in its order.
 pub fn needs_met_by(text: &str) -> Vec<&'static str> {
-    let (stems, mut found) = (all_stems(text), Vec::new());
-    let mut rest = &stems[..];
-    while let [first, ..] = rest {
-        let pair = rest.get(..2).and_then(|pair| NEEDS.get(&pair.join(" ")).next());
-        rest = &rest[1 + usize::from(pair.is_some())..];
-        found.extend(pair.or_else(|| NEEDS.get(first).next()).filter(|needs| !found.contains(needs)));
+    let mut found = Vec::new();
+    for needs in stems(text).iter().flat_map(|stem| NEEDS.get(stem)) {
+        found.extend((!found.contains(&needs)).then_some(needs));
     }
     found
 }
@@ -65,10 +55,7 @@ fn by_needs(row: fn(&str, &str) -> (Vec<String>, String)) -> Table {
         .collect()
 }
 
-fn all_stems(text: &str) -> Vec<String> {
-    words(text).iter().filter(|word| !word.is_filler()).map(|word| stem(&word.text)).collect()
-}
-
 fn stems(text: &str) -> Vec<String> {
-    all_stems(text).into_iter().filter(|stem| !is_vague(stem)).collect()
+    let telling = words(text).into_iter().filter(|word| !word.is_filler());
+    telling.map(|word| stem(&word.text)).filter(|stem| !is_vague(stem)).collect()
 }
