@@ -102,7 +102,7 @@ impl Query {
             [member],
             |row| {
                 for (field, weight) in self.field_weights.into_iter().enumerate() {
-                    let words = row.get_ref(field)?.as_str()?.split(' ');
+                    let words = row.get_ref(field)?.as_str()?.split_ascii_whitespace();
                     let length = 1.0 + LENGTH_WEIGHT * (words.clone().count() as f32 / USUAL_WORDS - 1.0);
                     let mut previous = None;
                     for word in words {

@@ -63,13 +63,11 @@ pub fn rank(
         }
         asked = Some((meanings, point));
     }
+    if let Some(seeker) = seeker {
+        blocks::of(db, seeker)?.iter().chain([&seeker]).for_each(|member| _ = members.remove(member));
+    }
     let mut candidates = Vec::new();
     for member in members {
-        if let Some(seeker) = seeker
-            && (member == seeker || blocks::has_blocked(db, seeker, member)?)
-        {
-            continue;
-        }
         let mut likeness = 0.0;
         if let Some((meanings, point)) = &asked {
             for side in [Side::Offers, Side::Seeks] {

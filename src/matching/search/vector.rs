@@ -107,5 +107,13 @@ impl Point {
 
 /// The share of their bits that two sketches agree in, from -1 to 1.
 pub fn agreement(a: &[u8], b: &[u8]) -> f32 {
-    1.0 - innr::hamming_distance(a, b) as f32 / (4 * a.len()) as f32
+    // A sketch is too short for the library's kernel to pay off.
+    let ((a_words, a_rest), (b_words, b_rest)) = (a.as_chunks(), b.as_chunks());
+    let words = a_words
+        .iter()
+        .zip(b_words)
+        .map(|(a, b)| (u64::from_ne_bytes(*a) ^ u64::from_ne_bytes(*b)).count_ones());
+    let differing =
+        words.sum::<u32>() + a_rest.iter().zip(b_rest).map(|(a, b)| (a ^ b).count_ones()).sum::<u32>();
+    1.0 - differing as f32 / (4 * a.len()) as f32
 }
