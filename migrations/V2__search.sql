@@ -15,6 +15,7 @@ CREATE VIRTUAL TABLE card_index USING fts5 (
     content = card_words, content_rowid = member_id, detail = none, columnsize = 0,
     tokenize = "ascii tokenchars '+#.'"
 );
+INSERT INTO card_index (card_index, rank) VALUES ('secure-delete', 1);
 
 -- Every word that some card has: for its other forms, its rarity, and typos.
 CREATE TABLE vocabulary (

@@ -6,6 +6,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
+/// Starts the name of what a crash in [`replace`] can leave.
+pub const DRAFT: &str = ".appliance-draft-";
+
 /// A small file that a person wrote, with plain line ends and no BOM. `None` if there is none.
 pub fn read(path: &Path) -> Result<Option<String>> {
     if path.metadata().is_ok_and(|file| file.len() > 1 << 20) {
@@ -18,13 +21,13 @@ pub fn read(path: &Path) -> Result<Option<String>> {
     }
 }
 
-/// Replaces a file in one step, durably, and for its owner alone. A crash can leave a draft whose name starts with a dot.
+/// Replaces a file in one step, durably, and for its owner alone.
 pub fn replace(path: &Path, content: &str) -> Result<()> {
     let replace = || {
         // A link stays a link.
         let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         let folder = path.parent().unwrap_or(&path);
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        let mut file = tempfile::NamedTempFile::with_prefix_in(DRAFT, folder)?;
         file.write_all(content.as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(&path)?;

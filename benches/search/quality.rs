@@ -99,11 +99,11 @@ async fn with_finder(method: &str, cards: &[Card], queries: &[Query], url: Optio
     let mut rankings = Vec::new();
     for query in queries {
         let found = finder.search(Some(seeker), &query.query, TOP as u32).await?;
-        rankings.push(found.iter().map(|person| card_of[&person.id]).collect());
+        rankings.push(found.people.iter().map(|person| card_of[&person.id]).collect());
     }
     let (mut silent, mut fired, mut rightly, mut suggested) = (0, 0, 0, 0);
     for query in NONSENSE {
-        silent += usize::from(finder.search(Some(seeker), query, 1).await?.is_empty());
+        silent += usize::from(finder.search(Some(seeker), query, 1).await?.people.is_empty());
     }
     for (member, card) in &card_of {
         for wish in finder.wishes_met_by(*member).await? {

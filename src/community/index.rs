@@ -20,7 +20,7 @@ pub(super) fn update(tx: &Tx<'_>, member: MemberId) -> Result<()> {
     let Person { name, card: Some(card), .. } = directory::person(tx, member)? else { return Ok(()) };
     let Sides { about, interests, seeks } = Sides::of(&card);
     let [about, interests, seeks] =
-        [about, interests, seeks].map(|text| format!("{text} {}", terms::in_english(&text).join(" ")));
+        [about, interests, seeks].map(|text| terms::with_english(&text, &terms::in_english(&text)));
     let fields = [name, about, interests, seeks].map(|text| indexed(&text));
     let stems: BTreeMap<&String, String> =
         fields.iter().flatten().map(|word| (word, terms::stem(word))).collect();
@@ -39,7 +39,7 @@ pub(super) fn update(tx: &Tx<'_>, member: MemberId) -> Result<()> {
     embed_soon(tx)
 }
 
-/// FTS5 only marks a word as deleted. Even its slow `secure-delete` keeps some, as the keys of pages.
+/// Even with `secure-delete`, FTS5 keeps the start of a page's first word as that page's key. Only this removes it.
 pub fn rebuild(tx: &Tx<'_>) -> Result<()> {
     tx.run("INSERT INTO card_index (card_index) VALUES ('rebuild')", []).map(drop)
 }

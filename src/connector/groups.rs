@@ -104,17 +104,18 @@ impl Handler for Groups {
     async fn run(&self, job: &Job) -> Result<Outcome> {
         let Question { member, route, receipt, text, wants_prose } = job.payload()?;
         // Not as the member: what the group is shown must not tell whom they have blocked.
-        let people = self.0.finder.search(member.map(|_| directory::NO_ONE), &text, FOUND_SHOWN).await?;
+        let found = self.0.finder.search(member.map(|_| directory::NO_ONE), &text, FOUND_SHOWN).await?;
         let (payer, meter) = (member.filter(|_| wants_prose), Meter::default());
         let mut prose = None;
         if let Some(member) = payer {
-            let written = tokio::time::timeout(MODEL_TIME, self.write(member, &text, &people, &meter)).await;
+            let written =
+                tokio::time::timeout(MODEL_TIME, self.write(member, &text, &found.people, &meter)).await;
             prose = written.map_err(Into::into).and_then(|written| written).unwrap_or_else(|error| {
                 tracing::warn!("answering a group with cards alone: {error:#}");
                 None
             });
         }
-        let markdown = prose.map_or_else(|| route.say("group_results", json!({ "people": people })), Ok)?;
+        let markdown = prose.map_or_else(|| route.say("group_results", &found), Ok)?;
         let (answer, usage) = (Outgoing { answers: Some(receipt), ..route.message(markdown) }, meter.total());
         Ok(Next::Done.with(move |tx| {
             payer.map_or(Ok(()), |member| limits::record_usage(tx, member, usage))?;

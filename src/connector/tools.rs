@@ -162,7 +162,12 @@ async fn search(connector: &Connector, member: MemberId, Search { query, limit }
         return Ok(json!({ "error": "query is empty; get_updates lists recent cards" }));
     }
     let limit = limit.filter(|limit| *limit > 0).unwrap_or(DEFAULT_RESULTS);
-    Ok(json!({ "members": connector.finder.search(Some(member), &query, limit).await? }))
+    let found = connector.finder.search(Some(member), &query, limit).await?;
+    let mut result = json!({ "members": found.people });
+    if !found.is_exact && !found.people.is_empty() {
+        result["note"] = "no card has the query's words; these only come closest".into();
+    }
+    Ok(result)
 }
 
 fn read(db: &Db, member: MemberId, call: Read) -> Result<Value> {

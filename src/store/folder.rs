@@ -74,8 +74,11 @@ impl Folder {
 fn make_private(path: &Path) -> std::io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)?;
     // A folder that others use too, such as /tmp, keeps its mode; our files in it are still private.
-    let is_ours =
-        |name: &str| name.starts_with("appliance") || matches!(name, ".env" | "lost+found" | BACKUPS);
+    let is_ours = |name: &str| {
+        name.starts_with("appliance")
+            || name.starts_with(crate::files::DRAFT)
+            || matches!(name, ".env" | "lost+found" | BACKUPS)
+    };
     if fs::read_dir(path)?.flatten().all(|entry| is_ours(&entry.file_name().to_string_lossy())) {
         fs::set_permissions(path, Permissions::from_mode(0o700))?;
     }

@@ -57,7 +57,7 @@ async fn search_ranks_and_takes_any_text() {
     assert_eq!(found.styled("bold"), ["Ben", "Ana"]);
     for (query, name) in [
         ("CAFE", "Ana"),
-        ("programmers", "Ben"),
+        ("writing", "Ben"),
         ("ШАХМАТЫ", "Dee"),
         ("ana", "Ana"),
         ("\"rust\" AND (NEAR* -x:y^", "Ben"),

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use super::table::{self, Table};
-use super::{fold, is_russian, is_unspaced, stem_by_rule, words};
+use super::{LISTS, Word, fold, is_russian, is_unspaced, sentences, stem_by_rule, words};
 use crate::assets;
 
 /// The longest entry in a script without spaces.
@@ -23,9 +23,7 @@ static ENGLISH: LazyLock<Table> = LazyLock::new(|| {
 /// The English for what `text` says in other languages, each once.
 pub fn in_english(text: &str) -> Vec<&'static str> {
     let mut found = Vec::new();
-    for word in
-        words(text).into_iter().filter(|word| !word.is_filler() && !word.text.starts_with(is_unspaced))
-    {
+    for word in sentences(text).flat_map(maybe_foreign) {
         let word = key(word.text);
         // Plurals in `s` are not listed. Without its `s`, a short English word can be a foreign one: `boxes`.
         let singular = word.strip_suffix('s').filter(|singular| singular.len() > 4);
@@ -44,9 +42,19 @@ pub fn in_english(text: &str) -> Vec<&'static str> {
     found
 }
 
-/// `text` as an embedding model should read it, given its [`in_english`].
+/// `text` with its [`in_english`] before it.
 pub fn with_english(text: &str, english: &[&str]) -> String {
     if english.is_empty() { text.into() } else { format!("{}. {text}", english.join(", ")) }
+}
+
+/// In an English sentence, `Barca` is a club and no boat.
+fn maybe_foreign(sentence: &str) -> Vec<Word> {
+    let mut words = words(sentence);
+    let is_english = words.iter().any(|word| LISTS.english.contains(&word.text));
+    words.retain(|word| {
+        !(word.is_filler() || word.text.starts_with(is_unspaced) || (is_english && word.text.is_ascii()))
+    });
+    words
 }
 
 fn english(key: &str) -> Option<&'static str> {

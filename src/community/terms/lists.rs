@@ -19,6 +19,7 @@ pub enum Cue {
 
 pub struct Lists {
     pub filler: HashSet<String>,
+    pub english: HashSet<String>,
     pub general: HashSet<String>,
     /// As stems.
     pub vague: HashSet<String>,
@@ -59,8 +60,8 @@ impl Lists {
         unspaced.sort_by_key(|word| std::cmp::Reverse(word.len()));
         let stem = |word: &String| forms.get(word).cloned().unwrap_or_else(|| stem_by_rule(word));
         let vague = words(&lists["vague"]).iter().map(stem).collect();
-        let [general, others, who] =
-            ["general", "others", "who"].map(|name| HashSet::from_iter(words(&lists[name])));
-        Self { filler, general, vague, forms, others, who, cues, unspaced }
+        let [english, general, others, who] =
+            ["english", "general", "others", "who"].map(|name| HashSet::from_iter(words(&lists[name])));
+        Self { filler, english, general, vague, forms, others, who, cues, unspaced }
     }
 }

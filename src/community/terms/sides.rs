@@ -100,9 +100,16 @@ impl Sides {
 impl Request {
     pub fn of(text: &str) -> Self {
         let all = words(text);
-        let has_cue =
-            |wanted| (0..all.len()).any(|at| cue_at(&all[at..]).is_some_and(|(cue, _)| cue == wanted));
-        let may_offer = has_cue(Cue::Offering) && !has_cue(Cue::Seeking) && !text.contains(['?', '？']);
+        let cues = || {
+            (0..all.len())
+                .filter_map(|at| cue_at(&all[at..]).map(|(cue, length)| (cue, all.get(at + length))))
+        };
+        let is_denied = |next: Option<&Word>| {
+            next.is_some_and(|next| matches!(&*next.text, "t" | "not" | "never" | "no"))
+        };
+        let may_offer = cues().any(|(cue, next)| cue == Cue::Offering && !is_denied(next))
+            && cues().all(|(cue, _)| cue != Cue::Seeking)
+            && !text.contains(['?', '？']);
         let (mut request, mut at) = (Self { words: Vec::new(), side: Side::Offers, may_offer }, 0);
         while let Some(word) = all.get(at) {
             if let Some((Cue::Seeking, length)) = cue_at(&all[at..]) {

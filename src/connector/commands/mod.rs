@@ -140,8 +140,8 @@ pub async fn run(
 ) -> Result<Outcome> {
     // A search is too slow for the writer's thread.
     if name == "find" && !arguments.is_empty() {
-        let people = connector.finder.search(Some(member), &arguments, FOUND_SHOWN).await?;
-        return Ok(Next::Done.with(move |tx| route.tell(tx, "find_results", json!({ "people": people }))));
+        let found = connector.finder.search(Some(member), &arguments, FOUND_SHOWN).await?;
+        return Ok(Next::Done.with(move |tx| route.tell(tx, "find_results", &found)));
     }
     let settings = connector.config.get();
     let mcp_url = settings.mcp.public_url.as_ref().unwrap_or(&connector.mcp_url).clone();

@@ -93,8 +93,9 @@ impl Query {
         self.terms.push(Term { forms, weight: closeness * self.asked[asked].0 });
     }
 
-    /// How much of the query the card has, from 0 to about 1.
-    pub fn score(&self, db: &Db, member: MemberId) -> Result<f32> {
+    /// How much of the query the card has, from 0 to about 1, and whether any of that is more than related.
+    pub fn score(&self, db: &Db, member: MemberId) -> Result<(f32, bool)> {
+        let mut is_exact = false;
         let mut counts = vec![0.0; self.asked.len()];
         let mut follows_last = vec![false; self.asked.len()];
         db.all(
@@ -116,6 +117,7 @@ impl Query {
                         if let Some((previous, asked)) = previous.zip(exact) {
                             follows_last[asked] |= weight >= 1.0 && previous + 1 == asked;
                         }
+                        is_exact |= exact.is_some_and(|asked| !self.asked[asked].1);
                         previous = exact;
                     }
                 }
@@ -123,7 +125,7 @@ impl Query {
             },
         )?;
         if self.asked.iter().zip(&counts).all(|((_, is_vague), count)| *is_vague || *count == 0.0) {
-            return Ok(0.0);
+            return Ok((0.0, false));
         }
         let (mut score, mut most) = (0.0, 0.0);
         for (((weight, _), count), follows_last) in self.asked.iter().zip(counts).zip(follows_last) {
@@ -131,7 +133,7 @@ impl Query {
             score += weight * phrase * count / (count + SATURATION);
             most += weight;
         }
-        Ok(score / most)
+        Ok((score / most, is_exact))
     }
 }
 

@@ -24,7 +24,6 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::community::MemberId;
-use crate::community::directory::{self, Person};
 use crate::community::terms::{self, Request};
 use crate::config::Config;
 use crate::health::Health;
@@ -37,6 +36,7 @@ use endpoint::Endpoint;
 pub use ground::{Ground, common_ground};
 pub use model::Model;
 pub use pairing::pair;
+pub use ranking::Found;
 use vector::Vector;
 pub use wishes::topic_of;
 
@@ -72,7 +72,7 @@ impl Finder {
     /// Other members' cards that match `query`, best first. Nothing in `query` is search syntax.
     ///
     /// A seeker who is no member costs no embedding call.
-    pub async fn search(&self, seeker: Option<MemberId>, query: &str, limit: u32) -> Result<Vec<Person>> {
+    pub async fn search(&self, seeker: Option<MemberId>, query: &str, limit: u32) -> Result<Found> {
         let query = text::one_line(query, QUERY_CHARS);
         let (mut request, english) = (Request::of(&query), terms::in_english(&query));
         request.words.extend(terms::words(&english.join(" ")).into_iter().filter(|word| !word.is_filler()));
@@ -80,9 +80,7 @@ impl Finder {
         let meaning =
             if seeker.is_some() && request.has_meaning() { self.meaning_of(&query).await? } else { None };
         let limit = limit.clamp(1, MOST_RESULTS) as usize;
-        self.store
-            .read(move |db| directory::people(db, ranking::rank(db, seeker, &request, meaning, limit)?))
-            .await
+        self.store.read(move |db| ranking::rank(db, seeker, &request, meaning, limit)).await
     }
 
     /// Those who really fit the member, best first, without anyone who has blocked or is blocked by them.

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use serde::Serialize;
 
 use super::best::best;
 use super::keywords::{self, Query};
 use super::meanings::{Meanings, SURELY_ALIKE};
 use super::sketches;
 use super::vector::Vector;
+use crate::community::directory::{self, Person};
 use crate::community::terms::{Request, Side};
 use crate::community::{MemberId, blocks};
 use crate::store::Db;
@@ -20,13 +22,22 @@ const KEYWORD_WEIGHT: f32 = 0.6;
 /// Nonsense is a little like everything, and stands out nowhere.
 const CLEARLY_ALIKE: f32 = 0.3;
 const OVER_BACKGROUND: f32 = 1.9;
-/// A card without any of the query's words must be this alike, and score this share of the best card's score.
+/// A card without any of the query's words must have a related one or be this alike, and reach this share of the best score.
 const SOMEWHAT_ALIKE: f32 = 0.18;
 const SHARE_OF_BEST: f32 = 0.25;
+
+#[derive(Default, Serialize)]
+pub struct Found {
+    /// Best first.
+    pub people: Vec<Person>,
+    /// Some card has a word of the query itself. Otherwise these only come close.
+    pub is_exact: bool,
+}
 
 struct Candidate {
     member: MemberId,
     words: f32,
+    is_exact: bool,
     likeness: f32,
 }
 
@@ -43,7 +54,7 @@ pub fn rank(
     request: &Request,
     meaning: Option<(String, Vector)>,
     limit: usize,
-) -> Result<Vec<MemberId>> {
+) -> Result<Found> {
     let query = Query::new(db, request)?;
     let mut members = BTreeSet::from_iter(keywords::shortlist(db, &query.terms, KEYWORD_SHORTLIST)?);
     // The sides to look through, and what a card's offers and its needs each count for.
@@ -76,22 +87,25 @@ pub fn rank(
                 likeness = card.map_or(0.0, |card| weight * meanings.likeness(point, &card)).max(likeness);
             }
         }
-        candidates.push(Candidate { member, words: query.score(db, member)?, likeness });
+        let (words, is_exact) = query.score(db, member)?;
+        candidates.push(Candidate { member, words, is_exact, likeness });
     }
     if let Some((meanings, point)) = &asked
         && candidates.iter().all(|card| card.words == 0.0)
     {
         let clearly = (OVER_BACKGROUND * meanings.background(db, point)?).clamp(CLEARLY_ALIKE, SURELY_ALIKE);
         if candidates.iter().all(|card| card.likeness < clearly) {
-            return Ok(Vec::new());
+            return Ok(Found::default());
         }
     }
-    Ok(fuse(&candidates, limit))
+    let is_exact = candidates.iter().any(|card| card.is_exact);
+    Ok(Found { people: directory::people(db, fuse(&candidates, limit))?, is_exact })
 }
 
 fn fuse(candidates: &[Candidate], limit: usize) -> Vec<MemberId> {
-    let least =
-        SOMEWHAT_ALIKE.max(SHARE_OF_BEST * candidates.iter().map(Candidate::score).fold(0.0, f32::max));
-    let found = candidates.iter().filter(|card| card.words > 0.0 || card.likeness >= least);
+    let least = SHARE_OF_BEST * candidates.iter().map(Candidate::score).fold(0.0, f32::max);
+    let is_close =
+        |card: &Candidate| card.score() >= least && (card.words > 0.0 || card.likeness >= SOMEWHAT_ALIKE);
+    let found = candidates.iter().filter(|card| card.is_exact || is_close(card));
     best(found.map(|card| (card.member, card.score())), limit)
 }

@@ -26,9 +26,15 @@ pub async fn embeddings(client: &Client, settings: &Settings) -> Finding {
         return off("Search goes by keywords alone. embeddings.model adds meaning.");
     };
     let vectors = model.embed(client, &[HARMLESS], CALL_TIME).await.map_err(|fault| {
+        // Some name their own fix.
+        let is_plain = !fault.to_string().contains("; check");
         failure(
             fault,
-            "Check embeddings.url, which usually ends in /v1, and that the server there is running.",
+            if is_plain {
+                "Check embeddings.url and embeddings.model, and the state of the server there."
+            } else {
+                ""
+            },
         )
     })?;
     ok(format!("{} gives {} dimensions.", model.name, vectors[0].bytes().len()))

@@ -39,8 +39,11 @@ pub struct Search {
 
 pub async fn list(web: State, Query(paging): Query<Paging>, Query(Search { q }): Query<Search>) -> Answer {
     let q = crate::text::one_line(&q, 200);
-    let by_card =
-        if q.is_empty() { Vec::new() } else { web.connector.finder.search(None, &q, MOST_RESULTS).await? };
+    let by_card = if q.is_empty() {
+        Vec::new()
+    } else {
+        web.connector.finder.search(None, &q, MOST_RESULTS).await?.people
+    };
     let look = move |db: &Db| {
         let list = if q.is_empty() {
             paging.page(db.objects(members!("WHERE id < ? ORDER BY id DESC LIMIT ?"), paging.bounds())?)

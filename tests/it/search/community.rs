@@ -77,7 +77,7 @@ impl Community {
     }
 
     pub async fn find(&self, seeker: Option<MemberId>, query: &str) -> Vec<MemberId> {
-        self.finder.search(seeker, query, 10).await.unwrap().iter().map(|person| person.id).collect()
+        self.finder.search(seeker, query, 10).await.unwrap().people.iter().map(|person| person.id).collect()
     }
 }
 

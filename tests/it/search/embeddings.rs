@@ -190,5 +190,5 @@ async fn meaning_prefers_offers_and_costs_nothing_for_a_stranger() {
     assert!(community.find(None, "beancounter").await.is_empty());
     assert_eq!(endpoint.times_asked("beancounter"), 0);
     assert_eq!(community.find(Some(seeker), "beancounter").await, [has, needs]);
-    assert_eq!(community.find(Some(seeker), "who needs an beancounter?").await[0], needs);
+    assert_eq!(community.find(Some(seeker), "who needs a beancounter?").await[0], needs);
 }

@@ -2,6 +2,7 @@ use std::collections::HashSet;
 
 use super::community::Community;
 use super::endpoint::{Endpoint, SMALL};
+use crate::support::*;
 
 /// Closes the store, and returns the bytes of its rewritten file.
 async fn rewritten(Community { store, finder, folder }: Community) -> Vec<u8> {
@@ -78,4 +79,16 @@ async fn no_deleted_word_stays_as_the_key_of_a_page() {
     for (card, at) in (0..100).flat_map(|card| (0..90).map(move |at| (card, at))) {
         assert_eq!(starts.contains(word(card, at).as_bytes()), card % 7 == 0, "{}", word(card, at));
     }
+}
+
+#[tokio::test]
+async fn a_backup_holds_no_word_that_was_taken_off_a_card() {
+    let world = World::start(&[]).await;
+    world.join(ANA, "Baker with xylophobia").await;
+    world.ask(ANA, "/profile Baker").await;
+    world.settle().await;
+    let path = world.app.data_dir().join("copy.tar");
+    assert!(world.app.run(&["backup", path.to_str().unwrap()]).await.ok);
+    let copy = String::from_utf8_lossy(&std::fs::read(path).unwrap()).into_owned();
+    assert!(copy.contains("baker") && !copy.contains("ylophob"));
 }

@@ -34,7 +34,7 @@ async fn stored_vectors_suggest_and_pair_without_the_endpoint() {
         let community = Community::new(Some((&endpoint, model))).await;
         let members = community
             .join([
-                "Baker. Need an beancounter",
+                "Baker. Need a beancounter",
                 "Welder. Need a tonsorial",
                 "Bookkeeper",
                 "Barber",
@@ -62,7 +62,7 @@ async fn a_wish_is_met_only_by_someone_who_clearly_is_that() {
         let designer = community.wish(wisher, "a designer").await;
         let rust = community.wish(wisher, "tell me when a rust developer joins").await;
         let client = community.wish(wisher, "someone who needs a logo").await;
-        let beancounter = community.wish(wisher, "an beancounter").await;
+        let beancounter = community.wish(wisher, "a beancounter").await;
         community.wish(wisher, "someone new").await;
         community.wish(wisher, "a career coach").await;
         let cases: [(&str, &[i64]); 14] = [

@@ -1,9 +1,11 @@
 //! Finding through the lists of other languages, related words and needs.
 
 use appliance::community::terms;
+use serde_json::json;
 
 use super::community::Community;
 use super::endpoint::{Endpoint, SMALL};
+use crate::support::*;
 
 #[tokio::test]
 async fn one_language_finds_another() {
@@ -33,10 +35,10 @@ async fn a_problem_finds_who_can_help_but_the_word_itself_comes_first() {
 
 #[tokio::test]
 async fn a_name_is_neither_translated_nor_a_trade_s_neighbour() {
-    let world = crate::support::World::start(&[]).await;
-    world.join(crate::support::User { id: 100, name: "Barber Klempner" }, "Potter").await;
+    let world = World::start(&[]).await;
+    world.join(User { id: 100, name: "Barber Klempner" }, "Potter").await;
     for query in ["plumber", "haircut"] {
-        assert_has!(world.ask(crate::support::ANA, &format!("/find {query}")).await, "No card matches");
+        assert_has!(world.ask(ANA, &format!("/find {query}")).await, "No card matches");
     }
 }
 
@@ -45,7 +47,11 @@ async fn an_offer_finds_those_who_seek_it_first() {
     let community = Community::new(None).await;
     let [has, needs] = community.join(["Owner of a van", "Need a van"]).await;
     assert_eq!(community.find(None, "I have a van").await, [needs, has]);
-    assert_eq!(community.find(None, "I have moved and need a van").await, [has, needs]);
+    for query in
+        ["I have moved and need a van", "I can't find a van", "I'm after a van", "I do not know any vans"]
+    {
+        assert_eq!(community.find(None, query).await, [has, needs], "{query}");
+    }
 }
 
 #[tokio::test]
@@ -56,15 +62,44 @@ async fn an_english_model_is_given_the_english() {
     assert_eq!(community.find(Some(seeker), "spigot").await, [plumber]);
 }
 
+#[tokio::test]
+async fn words_that_only_look_alike_find_no_one() {
+    let community = Community::new(None).await;
+    community
+        .join(["Sewing", "Auditions", "Faccio l'autista", "Animal lover", "Moved from Corredor with Vela"])
+        .await;
+    for query in ["plumber", "accountant", "autism", "anime", "running", "sailing"] {
+        assert_eq!(community.find(None, query).await, [0; 0], "{query}");
+    }
+}
+
+#[tokio::test]
+async fn a_card_that_only_comes_close_is_shown_as_such() {
+    let world = World::start(&[]).await;
+    world.join(BEN, "Orthodontist").await;
+    assert_has!(world.ask(ANA, "/find dentist").await, "these come closest");
+    assert_lacks!(world.ask(ANA, "/find orthodontists").await, "closest");
+    assert_has!(world.tool(ANA, "search_users", json!({ "query": "dentist" })).await, "only come closest");
+}
+
+#[tokio::test]
+async fn an_english_wish_is_met_in_another_language() {
+    let community = Community::new(None).await;
+    let [ana, plumber] = community.join(["Potter", "Soy fontanera"]).await;
+    let wish = community.wish(ana, "a plumber").await;
+    assert_eq!(community.finder.wishes_met_by(plumber).await.unwrap(), [wish]);
+}
+
 #[test]
-fn every_listed_word_can_be_looked_up() {
-    let mut checked = 0;
+fn every_listed_word_has_one_meaning() {
+    let mut wrong = Vec::new();
     for name in appliance::assets::under("search/languages/") {
         let file = appliance::assets::file(&format!("search/languages/{name}"));
-        let words = file.lines().skip(1).flat_map(|line| line.split_once(": ").unwrap().1.split(' '));
-        let lost =
-            Vec::from_iter(words.inspect(|_| checked += 1).filter(|word| terms::in_english(word).is_empty()));
-        assert_eq!(lost, [""; 0], "{name}");
+        assert!(file.lines().count() > 500);
+        for (english, words) in file.lines().skip(1).map(|line| line.split_once(": ").unwrap()) {
+            let lost = words.split(' ').filter(|word| terms::in_english(word) != [english]);
+            wrong.extend(lost.map(|word| format!("{name} {word} {:?}", terms::in_english(word))));
+        }
     }
-    assert!(checked > 10_000);
+    assert_eq!(wrong, [""; 0]);
 }
