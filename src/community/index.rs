@@ -19,8 +19,7 @@ pub const EMBED: &str = "embed";
 pub(super) fn update(tx: &Tx<'_>, member: MemberId) -> Result<()> {
     let Person { name, card: Some(card), .. } = directory::person(tx, member)? else { return Ok(()) };
     let Sides { about, interests, seeks } = Sides::of(&card);
-    let [about, interests, seeks] =
-        [about, interests, seeks].map(|text| terms::with_english(&text, &terms::in_english(&text)));
+    let [about, interests, seeks] = [about, interests, seeks].map(|text| terms::with_english(&text).0);
     let fields = [name, about, interests, seeks].map(|text| indexed(&text));
     let stems: BTreeMap<&String, String> =
         fields.iter().flatten().map(|word| (word, terms::stem(word))).collect();

@@ -42,9 +42,10 @@ pub fn in_english(text: &str) -> Vec<&'static str> {
     found
 }
 
-/// `text` with its [`in_english`] before it.
-pub fn with_english(text: &str, english: &[&str]) -> String {
-    if english.is_empty() { text.into() } else { format!("{}. {text}", english.join(", ")) }
+/// `text` with its [`in_english`] before it, and that English alone.
+pub fn with_english(text: &str) -> (String, Vec<&'static str>) {
+    let english = in_english(text);
+    (if english.is_empty() { text.into() } else { format!("{}. {text}", english.join(", ")) }, english)
 }
 
 /// In an English sentence, `Barca` is a club and no boat.

@@ -10,7 +10,12 @@ const MOST_KINDS: usize = 6;
 
 /// The stems of each topic, under each of them.
 static TOPICS: LazyLock<Table> = LazyLock::new(|| {
-    table::lines("related.txt").iter().map(|line| (stems(line), stems(line).join(" "))).collect()
+    let row = |line: &String| {
+        let topic = stems(line);
+        let text = topic.join(" ");
+        (topic, text)
+    };
+    table::lines("related.txt").iter().map(row).collect()
 });
 /// The stems that name a kind of person, under those of what they are needed for.
 static HELPERS: LazyLock<Table> =

@@ -135,8 +135,7 @@ fn card_texts(db: &Db, member: MemberId, side: Side) -> Result<Vec<String>> {
     parts.retain(|part| !terms::words(part).is_empty());
     parts.truncate(MOST_PARTS);
     // An English model makes nothing of other languages, and a small one little of what a trade is good for.
-    let english = terms::in_english(&sides.text(side));
-    let whole = terms::with_english(&sides.text(side), &english);
+    let (whole, english) = terms::with_english(&sides.text(side));
     parts.extend(english.into_iter().take(MOST_TRANSLATED));
     parts.extend(related::needs_met_by(&whole).into_iter().take(MOST_NEEDS));
     let whole = (parts.len() > 1).then_some(whole);

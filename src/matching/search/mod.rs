@@ -74,9 +74,9 @@ impl Finder {
     /// A seeker who is no member costs no embedding call.
     pub async fn search(&self, seeker: Option<MemberId>, query: &str, limit: u32) -> Result<Found> {
         let query = text::one_line(query, QUERY_CHARS);
-        let (mut request, english) = (Request::of(&query), terms::in_english(&query));
+        let mut request = Request::of(&query);
+        let (query, english) = terms::with_english(&query);
         request.words.extend(terms::words(&english.join(" ")).into_iter().filter(|word| !word.is_filler()));
-        let query = terms::with_english(&query, &english);
         let meaning =
             if seeker.is_some() && request.has_meaning() { self.meaning_of(&query).await? } else { None };
         let limit = limit.clamp(1, MOST_RESULTS) as usize;

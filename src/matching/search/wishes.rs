@@ -25,11 +25,8 @@ pub fn met_by(db: &Db, member: MemberId) -> Result<Vec<i64>> {
     let Some(card) = cards::get(db, member)? else { return Ok(Vec::new()) };
     let sides = Sides::of(&card.profile);
     let has = [Side::Offers, Side::Seeks].map(|side| {
-        let text = sides.text(side);
-        terms::words(&terms::with_english(&text, &terms::in_english(&text)))
-            .iter()
-            .map(|word| terms::stem(&word.text))
-            .collect::<HashSet<_>>()
+        let (text, _) = terms::with_english(&sides.text(side));
+        terms::words(&text).iter().map(|word| terms::stem(&word.text)).collect::<HashSet<_>>()
     });
     let alike = alike(db, member)?;
     let (mut met, mut stems) = (Vec::new(), HashMap::new());
