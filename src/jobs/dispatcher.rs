@@ -30,6 +30,17 @@ struct Due {
     look_again_at: Millis,
 }
 
+/// What the wall clock said, and when.
+#[derive(Clone, Copy)]
+struct Reading(Millis, Instant);
+
+impl Reading {
+    /// What it would say now, had no one set it since.
+    fn expected(self) -> Millis {
+        self.0 + Millis::try_from(self.1.elapsed().as_millis()).unwrap_or(0)
+    }
+}
+
 impl Queue {
     pub fn new(store: Store, handlers: Vec<Arc<dyn Handler>>) -> Self {
         let lanes = handlers
@@ -43,9 +54,9 @@ impl Queue {
     /// Dropping the future abandons the running jobs to the next start.
     pub async fn run(mut self, stop: CancellationToken) {
         let mut tasks = JoinSet::new();
-        let mut seen = (self.store.read(table::latest_time).await.unwrap_or(0), Instant::now());
+        let mut seen = Reading(self.store.read(table::latest_time).await.unwrap_or(0), Instant::now());
         loop {
-            self.follow_clock(&mut seen).await;
+            let checked = self.follow_clock(&mut seen).await;
             // A job leaves `running` only here, before the look. So a snapshot that still shows
             // a job which has since finished can never start it again.
             while let Some(ended) = tasks.try_join_next() {
@@ -69,7 +80,9 @@ impl Queue {
             if stopping && tasks.is_empty() {
                 return;
             }
-            let pause = Duration::from_millis((due.look_again_at - clock::now()).try_into().unwrap_or(0));
+            // A clock that has gone back since the check must not lengthen the wait for the next one.
+            let now = clock::now().max(checked.expected());
+            let pause = Duration::from_millis((due.look_again_at - now).try_into().unwrap_or(0));
             tokio::select! {
                 Some(ended) = tasks.join_next() => self.release(ended),
                 () = self.store.work_announced() => {}
@@ -80,16 +93,17 @@ impl Queue {
     }
 
     /// If the wall clock has been set back since it was `seen`, work that was due would wait out the difference.
-    async fn follow_clock(&self, seen: &mut (Millis, Instant)) {
-        let (expected, now) =
-            (seen.0 + Millis::try_from(seen.1.elapsed().as_millis()).unwrap_or(0), clock::now());
-        if expected - now > 2 * SECOND {
-            tracing::warn!("the clock has gone back {} s", (expected - now) / SECOND);
+    /// Returns the reading that it went by.
+    async fn follow_clock(&self, seen: &mut Reading) -> Reading {
+        let (expected, now) = (seen.expected(), Reading(clock::now(), Instant::now()));
+        if expected - now.0 > 2 * SECOND {
+            tracing::warn!("the clock has gone back {} s", (expected - now.0) / SECOND);
             if self.store.write(move |tx| table::bring_forward(tx, expected)).await.is_err() {
-                return;
+                return now;
             }
         }
-        *seen = (clock::now(), Instant::now());
+        *seen = now;
+        now
     }
 
     fn release(&mut self, ended: Result<(usize, JobId), tokio::task::JoinError>) {
