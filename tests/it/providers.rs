@@ -170,6 +170,20 @@ async fn the_summarizer_asks_for_json_as_strictly_as_the_provider_allows() {
 }
 
 #[tokio::test]
+async fn a_model_that_takes_only_its_own_temperature_gets_none() {
+    let world = World::start(&[SUMMARIZE_AT_ONCE]).await;
+    let fixed = "Unsupported value: 'temperature' does not support 0.2 with this model. Only the default (1) value is supported.";
+    world.model.script(move |request| {
+        request.body.get("temperature").filter(|_| request.is_summary()).map(|_| complaint(400, fixed))
+    });
+    world.ask(ANA, "I build boats").await;
+    assert_has!(world.telegram.next(ANA).await, "Builds boats.");
+    let sent: Vec<Value> =
+        world.model.summaries().iter().map(|request| request.body["temperature"].clone()).collect();
+    assert_eq!(sent, [json!(0.2), Value::Null]);
+}
+
+#[tokio::test]
 async fn history_that_a_new_provider_rejects_is_sent_as_plain_talk() {
     let world = World::start(&[]).await;
     world.tool(ANA, "get_updates", json!({})).await;

@@ -17,6 +17,7 @@ pub struct Dialect {
     reply_limit: ReplyLimit,
     json: JsonMode,
     no_stream_options: bool,
+    no_temperature: bool,
     no_tool_choice: bool,
     no_tools: bool,
     no_echo: bool,
@@ -49,6 +50,8 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     max_completion_tokens: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    temperature: Option<f32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     response_format: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tool_choice: Option<&'static str>,
@@ -61,6 +64,7 @@ impl Dialect {
     pub fn body(&self, model: &str, reply_tokens: u32, request: &Request<'_>) -> serde_json::Result<Vec<u8>> {
         let tools: Vec<&RawValue> =
             request.tools.iter().filter(|_| !self.no_tools).map(|tool| &*tool.wire).collect();
+        let reply_tokens = request.max_reply_tokens.map_or(reply_tokens, |cap| cap.min(reply_tokens));
         let mut messages = (request.messages)();
         messages.iter_mut().filter(|_| self.no_echo).for_each(|message| message.echo.clear());
         serde_json::to_vec(&Body {
@@ -69,6 +73,7 @@ impl Dialect {
             stream_options: (!self.no_stream_options).then(|| json!({ "include_usage": true })),
             max_tokens: (self.reply_limit == ReplyLimit::MaxTokens).then_some(reply_tokens),
             max_completion_tokens: (self.reply_limit == ReplyLimit::MaxCompletionTokens).then_some(reply_tokens),
+            temperature: request.temperature.filter(|_| !self.no_temperature),
             response_format: request.schema.and_then(|schema| match self.json {
                 JsonMode::Schema => Some(json!({ "type": "json_schema", "json_schema": { "name": "reply", "strict": true, "schema": schema } })),
                 JsonMode::Object => Some(json!({ "type": "json_object" })),
@@ -112,6 +117,9 @@ impl Dialect {
         } else if !used.no_stream_options && names(&["stream_options", "include_usage"]) {
             self.no_stream_options = true;
             Some("estimating token usage")
+        } else if !used.no_temperature && request.temperature.is_some() && names(&["temperature"]) {
+            self.no_temperature = true;
+            Some("leaving the temperature to the provider")
         } else if !used.no_tools && !request.tools.is_empty() && names(&lacks_tools) {
             self.no_tools = true;
             Some(

@@ -5,6 +5,8 @@ mod context_tools;
 mod dialect;
 mod provider;
 mod run;
+mod server;
 
 pub(super) use provider::Provider;
 pub(super) use run::Run;
+pub use server::{Server, ServerKind};

@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 
 use super::completion::{Completion, Frame};
 use super::dialect::Dialect;
+use super::server::ServerCache;
 use crate::config::{Model, WebUrl};
 use crate::engine::fault::Complaint;
 use crate::engine::message::{Message, Role};
@@ -23,6 +24,8 @@ use crate::{http, text};
 /// A stream spends a few hundred bytes on each token.
 const ANSWER_BYTES: usize = 16 << 20;
 const ERROR_BYTES: usize = 256 << 10;
+/// Summaries and judgments should vary little.
+const TASK_TEMPERATURE: f32 = 0.2;
 
 pub struct Request<'a> {
     /// Made when needed, so that no second copy is held while the model thinks.
@@ -30,12 +33,17 @@ pub struct Request<'a> {
     pub tools: &'a [&'a Tool],
     pub may_call: bool,
     pub schema: Option<&'a Value>,
+    /// Left out for a model that takes only its own.
+    pub temperature: Option<f32>,
+    /// A lower limit than `model.reply_tokens`.
+    pub max_reply_tokens: Option<u32>,
     /// It has failed before, so a 500 may be about this request rather than an outage.
     pub is_suspect: bool,
 }
 
 pub struct Provider {
-    client: Client,
+    pub(super) client: Client,
+    pub(super) server: ServerCache,
     slots: Arc<Semaphore>,
     /// What has been learned, and about which model: settings can change under us.
     learned: Mutex<(Option<WebUrl>, Option<String>, Dialect)>,
@@ -43,7 +51,7 @@ pub struct Provider {
 
 impl Provider {
     pub fn new(client: Client, slots: Arc<Semaphore>) -> Self {
-        Self { client, slots, learned: Mutex::default() }
+        Self { client, server: ServerCache::default(), slots, learned: Mutex::default() }
     }
 
     pub async fn complete(&self, model: &Model, task: &Task<'_>, meter: &Meter) -> Result<String, Fault> {
@@ -54,6 +62,8 @@ impl Provider {
             tools: &[],
             may_call: true,
             schema: task.schema,
+            temperature: Some(TASK_TEMPERATURE),
+            max_reply_tokens: None,
             is_suspect: false,
         };
         self.chat(model, &request, meter, &|_| {})
@@ -82,6 +92,8 @@ impl Provider {
             tools: &[],
             may_call: true,
             schema: None,
+            temperature: None,
+            max_reply_tokens: None,
             is_suspect: false,
         };
         if self.ask(model, &trivial, meter, &|_| {}).await.is_err() {
@@ -102,14 +114,10 @@ impl Provider {
     ) -> Result<Message, Fault> {
         // Each round gives up one thing for good, so this ends.
         loop {
+            let name = self.name(model).await?;
             let dialect = self.with_dialect(model, |dialect| dialect.clone());
-            let Some(name) = model.name.as_ref().or(dialect.found_name.as_ref()) else {
-                let only = self.only_model(model).await?;
-                self.with_dialect(model, |dialect| dialect.found_name = Some(only));
-                continue;
-            };
             let mut body =
-                dialect.body(name, model.reply_tokens.get(), request).map_err(anyhow::Error::new)?;
+                dialect.body(&name, model.reply_tokens.get(), request).map_err(anyhow::Error::new)?;
             // The client holds it until the model answers.
             body.shrink_to_fit();
             let request_bytes = body.len();
@@ -150,10 +158,14 @@ impl Provider {
     }
 
     /// A server with a single model, such as llama.cpp, needs no `model.name`.
-    async fn only_model(&self, model: &Model) -> Result<String, Fault> {
+    pub(super) async fn name(&self, model: &Model) -> Result<String, Fault> {
+        let found = || self.with_dialect(model, |dialect| dialect.found_name.clone());
+        if let Some(name) = model.name.clone().or_else(found) {
+            return Ok(name);
+        }
         let names = self.models(model).await?;
         match &names[..] {
-            [only] => Ok(only.clone()),
+            [only] => Ok(self.with_dialect(model, |dialect| dialect.found_name.insert(only.clone()).clone())),
             _ => Err(Fault::Misconfigured(format!(
                 "set model.name; the provider offers [{}]",
                 text::clip(&names.join(", "), 300)
@@ -179,8 +191,15 @@ impl Provider {
     /// Asks `prompt` with one tool on offer, and returns the reply without acting on it.
     pub async fn offer(&self, model: &Model, prompt: &str, tool: &Tool) -> Result<Message, Fault> {
         let messages = || vec![Message::new(Role::User, prompt)];
-        let request =
-            Request { messages: &messages, tools: &[tool], may_call: true, schema: None, is_suspect: false };
+        let request = Request {
+            messages: &messages,
+            tools: &[tool],
+            may_call: true,
+            schema: None,
+            temperature: None,
+            max_reply_tokens: None,
+            is_suspect: false,
+        };
         self.chat(model, &request, &Meter::default(), &|_| {}).await
     }
 
@@ -286,6 +305,6 @@ fn take(mut frame: Frame, completion: &mut Completion) -> Option<Complaint> {
     Some(Complaint { status: status.unwrap_or(502), body: error.to_string(), retry_after: None })
 }
 
-fn silence(model: &Model) -> Duration {
+pub(super) fn silence(model: &Model) -> Duration {
     Duration::from_secs(model.silence_seconds.get().into())
 }

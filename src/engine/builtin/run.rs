@@ -108,6 +108,8 @@ impl<'a> Run<'a> {
                 tools: &self.tools,
                 may_call: !is_last,
                 schema: None,
+                temperature: None,
+                max_reply_tokens: None,
                 is_suspect: self.is_suspect,
             };
             let before = said(work, "");

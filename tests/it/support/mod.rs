@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod app;
 pub mod harness;
+mod local_server;
 pub mod mcp;
 pub mod model;
 pub mod podman;

@@ -6,16 +6,17 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Json, Router};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::local_server::{self, Pose};
 use super::{MODEL_KEY, serve, until};
 
 pub enum Reply {
@@ -57,9 +58,11 @@ pub struct Request {
 type Script = Box<dyn FnMut(&Request) -> Option<Reply> + Send>;
 
 #[derive(Default)]
-struct Inner {
+pub(super) struct Inner {
     requests: Vec<Request>,
-    refused: Vec<String>,
+    pub refused: Vec<String>,
+    pub pose: Pose,
+    pub probes: usize,
     script: Option<Script>,
     profile: String,
     names: Vec<&'static str>,
@@ -76,7 +79,7 @@ impl Model {
     pub async fn start() -> Self {
         let mut model = Self { url: String::new(), inner: Arc::default() };
         model.set_profile(json!({ "summary": "Builds boats.", "interests": ["sailing", "woodwork"], "looking_for": "a crew" }));
-        let routes = Router::new()
+        let routes = local_server::routes()
             .route("/v1/chat/completions", post(complete))
             .route("/v1/models", get(list))
             .route("/v1/audio/transcriptions", post(transcribe));
@@ -84,7 +87,7 @@ impl Model {
         model
     }
 
-    fn lock(&self) -> MutexGuard<'_, Inner> {
+    pub(super) fn lock(&self) -> MutexGuard<'_, Inner> {
         self.inner.lock().unwrap()
     }
 
@@ -160,6 +163,9 @@ impl Model {
         }
         if request.tools() == ["confirm_connection"] {
             return vec![call(0, "call_probe", "confirm_connection", r#"{"word":"ready"}"#)];
+        }
+        if request.is_probe() && request.results().is_empty() {
+            return vec![call(0, "call_probe", "search_users", r#"{"query":"bicycle repair"}"#)];
         }
         if request.system().contains("You are the firewall") {
             // A message says how it is to be judged: BREAKS-<rule> or BLURS-<rule>.
@@ -260,6 +266,20 @@ impl Request {
         self.system().contains("Member record")
     }
 
+    /// Whether it is set-up's test of the model.
+    pub fn is_probe(&self) -> bool {
+        self.is_chat()
+            && self.tools().contains(&"search_users")
+            && self.asked() == "Is there anyone here who repairs bicycles?"
+    }
+
+    /// The size of the prompt, at four bytes to a token.
+    pub fn prompt_tokens(&self) -> usize {
+        let size = |value: &Value| value.as_str().map_or_else(|| value.to_string().len(), str::len);
+        let parts = self.messages().iter().flat_map(|message| [&message["content"], &message["tool_calls"]]);
+        parts.chain([&self.body["tools"]]).map(size).sum::<usize>() / 4
+    }
+
     pub fn is_summary(&self) -> bool {
         self.system().contains("community directory")
     }
@@ -337,7 +357,9 @@ async fn complete(State(model): State<Model>, headers: HeaderMap, Json(body): Js
         model.lock().refused.push(fault.into());
         return error(400, json!({ "error": { "message": fault, "type": "invalid_request_error" } }));
     }
-    let scripted = model.lock().script.as_mut().and_then(|script| script(&request));
+    let scripted = model
+        .check_context(&request)
+        .or_else(|| model.lock().script.as_mut().and_then(|script| script(&request)));
     match scripted {
         None => events(stream(&model.usual(&request)).into()),
         Some(Reply::Text(content)) => events(stream(&text(&content)).into()),

@@ -1,0 +1,205 @@
+//! Finds out which server is behind `model.url`, and how much it holds for one request.
+
+use std::time::Duration;
+
+use reqwest::{Client, RequestBuilder};
+use serde_json::{Value, json};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+use url::Url;
+
+use super::provider::{Provider, silence};
+use crate::config::{Model, WebUrl};
+use crate::engine::Fault;
+use crate::http;
+
+/// How long an answer is trusted. A server may be restarted with another context.
+const REFRESH_AFTER: Duration = Duration::from_secs(300);
+const PROBE_TIME: Duration = Duration::from_secs(15);
+const MAX_ANSWER_BYTES: usize = 1 << 20;
+/// What Ollama holds unless it says otherwise.
+const OLLAMA_CONTEXT_TOKENS: u32 = 4096;
+/// Providers that are known to be neither server, and so are never asked.
+const HOSTED_DOMAINS: &[&str] = &[
+    "anthropic.com",
+    "azure.com",
+    "cerebras.ai",
+    "deepinfra.com",
+    "deepseek.com",
+    "fireworks.ai",
+    "googleapis.com",
+    "groq.com",
+    "mistral.ai",
+    "ollama.com",
+    "openai.com",
+    "openrouter.ai",
+    "together.ai",
+    "together.xyz",
+    "x.ai",
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Server {
+    pub kind: ServerKind,
+    /// The tokens that it holds for one request, prompt and reply together, if it says.
+    pub context_tokens: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ServerKind {
+    Ollama,
+    LlamaCpp,
+    #[default]
+    Other,
+}
+
+/// The last look at the server. Its lock is held during a look, so that only one is in flight.
+#[derive(Default)]
+pub(super) struct ServerCache(Mutex<Option<Look>>);
+
+struct Look {
+    model: Model,
+    outcome: Result<Server, ProbeError>,
+    at: Instant,
+}
+
+#[derive(Clone)]
+enum ProbeError {
+    Unreachable(String),
+    /// It is starting or overloaded, or it answers every unknown path with an error.
+    Unclear(Server),
+}
+
+impl Provider {
+    /// The server behind `model.url`. It makes no chat call, but has Ollama load the model.
+    pub async fn server(&self, model: &Model) -> Result<Server, Fault> {
+        let Some(url) = model.url.as_ref().filter(|url| !is_hosted(url)) else {
+            return Ok(Server::default());
+        };
+        let asked_at = Instant::now();
+        let mut last = self.server.0.lock().await;
+        // A failed look serves only those who were already waiting for it.
+        let is_current = |look: &&Look| {
+            look.model == *model
+                && (look.at > asked_at || (look.outcome.is_ok() && look.at.elapsed() < REFRESH_AFTER))
+        };
+        let outcome = match last.as_ref().filter(is_current) {
+            Some(look) => look.outcome.clone(),
+            None => {
+                let outcome = self.look(model, url).await;
+                *last = Some(Look { model: model.clone(), outcome: outcome.clone(), at: Instant::now() });
+                outcome
+            }
+        };
+        match outcome {
+            Ok(server) | Err(ProbeError::Unclear(server)) => Ok(server),
+            Err(ProbeError::Unreachable(reason)) => Err(Fault::outage(format!("{url}: {reason}"))),
+        }
+    }
+
+    async fn look(&self, model: &Model, url: &WebUrl) -> Result<Server, ProbeError> {
+        let probe = Probe { client: &self.client, model, url };
+        let loaded = probe.get(&["api", "ps"]).await?;
+        if !loaded["models"].is_array() {
+            return probe.llama_cpp().await;
+        }
+        // The chat call that follows says what is wrong with the name or the model.
+        let unclear = ProbeError::Unclear(Server { kind: ServerKind::Ollama, context_tokens: None });
+        let name = self.name(model).await.map_err(|_| unclear.clone())?;
+        // Ollama passes these on to its hosted service.
+        if name.ends_with(":cloud") || name.ends_with("-cloud") {
+            return Ok(Server::default());
+        }
+        let context_tokens = match loaded_context(&loaded, &name) {
+            Some(tokens) => tokens,
+            None => probe.load_in_ollama(&name).await.ok_or(unclear)?,
+        };
+        Ok(Server { kind: ServerKind::Ollama, context_tokens: Some(context_tokens) })
+    }
+}
+
+/// Calls to a server's own API, which stands beside its `/v1`.
+struct Probe<'a> {
+    client: &'a Client,
+    model: &'a Model,
+    url: &'a WebUrl,
+}
+
+impl Probe<'_> {
+    async fn llama_cpp(&self) -> Result<Server, ProbeError> {
+        let mut url = self.beside_v1(&["props"]);
+        // With several models, it answers for the one that is named.
+        if let Some(name) = &self.model.name {
+            url.query_pairs_mut().append_pair("model", name);
+        }
+        let props = self.send(self.client.get(url), PROBE_TIME).await?;
+        let slot_context = &props["default_generation_settings"]["n_ctx"];
+        let kind = if slot_context.is_u64() { ServerKind::LlamaCpp } else { ServerKind::Other };
+        Ok(Server { kind, context_tokens: token_count(slot_context) })
+    }
+
+    /// Ollama settles the context only when it loads a model, which a request without a prompt does.
+    async fn load_in_ollama(&self, name: &str) -> Option<u32> {
+        let load = self.client.post(self.beside_v1(&["api", "generate"])).json(&json!({ "model": name }));
+        self.send(load, silence(self.model)).await.ok()?;
+        loaded_context(&self.get(&["api", "ps"]).await.ok()?, name)
+    }
+
+    async fn get(&self, path: &[&str]) -> Result<Value, ProbeError> {
+        self.send(self.client.get(self.beside_v1(path)), PROBE_TIME).await
+    }
+
+    /// The answer, or null if the server has no such thing.
+    async fn send(&self, mut request: RequestBuilder, time: Duration) -> Result<Value, ProbeError> {
+        if let Some(key) = &self.model.key {
+            request = request.bearer_auth(key.expose());
+        }
+        let unclear = ProbeError::Unclear(Server::default());
+        let response = match request.timeout(time).send().await {
+            Ok(response) => response,
+            Err(error) if error.is_connect() => return Err(ProbeError::Unreachable(http::describe(error))),
+            Err(_) => return Err(unclear),
+        };
+        match response.status().as_u16() {
+            200 => {
+                let body = http::body(response, MAX_ANSWER_BYTES, time).await.unwrap_or_default();
+                Ok(serde_json::from_slice(&body).unwrap_or_default())
+            }
+            408 | 429 | 500 | 502.. => Err(unclear),
+            _ => Ok(Value::Null),
+        }
+    }
+
+    fn beside_v1(&self, path: &[&str]) -> Url {
+        let mut url = self.url.url().clone();
+        let has_v1 = url.path().trim_end_matches('/').ends_with("/v1");
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty();
+            if has_v1 {
+                segments.pop();
+            }
+            segments.extend(path);
+        }
+        url
+    }
+}
+
+/// The context of the model `name`, if it is in Ollama's list of loaded ones.
+fn loaded_context(loaded: &Value, name: &str) -> Option<u32> {
+    let plain = |name: &str| name.trim_end_matches(":latest").to_lowercase();
+    let is_it = |entry: &&Value| entry["name"].as_str().is_some_and(|listed| plain(listed) == plain(name));
+    let entry = loaded["models"].as_array()?.iter().find(is_it)?;
+    Some(token_count(&entry["context_length"]).unwrap_or(OLLAMA_CONTEXT_TOKENS))
+}
+
+fn token_count(value: &Value) -> Option<u32> {
+    value.as_u64().and_then(|count| u32::try_from(count).ok()).filter(|count| *count > 0)
+}
+
+fn is_hosted(url: &WebUrl) -> bool {
+    let host = url.url().host_str().unwrap_or_default();
+    HOSTED_DOMAINS
+        .iter()
+        .filter_map(|domain| host.strip_suffix(domain))
+        .any(|rest| rest.is_empty() || rest.ends_with('.'))
+}
