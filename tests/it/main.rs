@@ -23,6 +23,7 @@ mod outside_tools;
 mod packaging;
 mod providers;
 mod queue;
+mod released;
 mod safety;
 mod search;
 mod server;
