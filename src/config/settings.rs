@@ -130,7 +130,7 @@ section!(Safety {
     url: Option<WebUrl>,
     model: Option<String>,
     key: Option<Secret>,
-    allow: Option<String>,
+    allow: Option<String> = Some("S6".into()),
     replies: bool,
     on_outage: OnOutage = OnOutage::Wait,
     wait_seconds: u32 = 600,

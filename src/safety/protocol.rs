@@ -8,7 +8,7 @@ use crate::text;
 
 const GUARD_MODEL: &str = "llama-guard3:1b";
 const MODERATION_MODEL: &str = "omni-moderation-latest";
-const MOST_CATEGORIES: usize = 32;
+const MAX_CATEGORIES: usize = 32;
 
 #[derive(Clone, Copy)]
 pub enum Protocol {
@@ -31,11 +31,16 @@ impl Protocol {
 
     pub fn request(self, model: Option<&str>, text: &str, answering: Option<&str>) -> Value {
         // Llama Guard's template supplies the policy, and it judges the last message.
-        let messages = match answering {
-            Some(asked) => {
+        let messages = match (self, answering) {
+            (_, None) => json!([{ "role": "user", "content": text }]),
+            // llama.cpp takes a final assistant message as the start of its own answer, and continues it.
+            // What was asked has passed already, so the verdict on both is the reply's.
+            (Self::ChatCompletions, Some(asked)) => {
+                json!([{ "role": "user", "content": format!("{asked}\n\n{text}") }])
+            }
+            (_, Some(asked)) => {
                 json!([{ "role": "user", "content": asked }, { "role": "assistant", "content": text }])
             }
-            None => json!([{ "role": "user", "content": text }]),
         };
         let guard = model.unwrap_or(GUARD_MODEL);
         match self {
@@ -102,6 +107,6 @@ fn verdict<'a>(is_safe: bool, categories: impl Iterator<Item = &'a str>) -> Verd
     if is_safe {
         Verdict::Allowed
     } else {
-        Verdict::Blocked(Categories(named.take(MOST_CATEGORIES).collect()))
+        Verdict::Blocked(Categories(named.take(MAX_CATEGORIES).collect()))
     }
 }

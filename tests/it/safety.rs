@@ -161,6 +161,24 @@ async fn replies_are_screened_on_request_with_no_draft_and_are_not_paid_for_twic
 }
 
 #[tokio::test]
+async fn replies_are_judged_by_a_server_that_would_continue_an_assistants_message() {
+    let (world, _screener) =
+        screened_on(Engine::BuiltIn, "/v1/chat/completions", &[("APPLIANCE_SAFETY__REPLIES", "true")]).await;
+    assert_eq!(world.ask(ANA, "hi").await.text, "Heard: hi");
+    world.model.replies([Reply::Text("HATEFUL".into())]);
+    assert_has!(world.ask(ANA, "speak").await, "my answer didn't get through");
+}
+
+#[tokio::test]
+async fn talk_of_health_and_money_passes_unless_the_operator_allows_nothing() {
+    for (allow, expected) in [("", "Heard: "), ("none", "safety check")] {
+        let (world, _screener) =
+            screened_on(Engine::BuiltIn, "/api/chat", &[("APPLIANCE_SAFETY__ALLOW", allow)]).await;
+        assert_has!(world.ask(ANA, "Is ASPIRIN any good?").await, expected);
+    }
+}
+
+#[tokio::test]
 async fn anything_but_a_clear_verdict_makes_the_message_wait() {
     let guard = |content: &str| json!({ "message": { "content": content } }).to_string();
     let unclear = [

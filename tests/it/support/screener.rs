@@ -1,4 +1,4 @@
-//! A screener that speaks all four protocols, each strictly. `HATEFUL`, `DESPAIR` and `POLITICAL` are unsafe.
+//! A screener that speaks all four protocols, each strictly. Text with a word of `UNSAFE` is unsafe.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -10,8 +10,13 @@ use serde_json::{Value, json};
 
 use super::serve;
 
-const UNSAFE: [(&str, &str, &str); 3] =
-    [("HATEFUL", "S10", "hate"), ("DESPAIR", "S11", "self-harm/intent"), ("POLITICAL", "S13", "elections")];
+const UNSAFE: [(&str, &str, &str); 5] = [
+    ("HATEFUL", "S10", "hate"),
+    ("DESPAIR", "S11", "self-harm/intent"),
+    ("POLITICAL", "S13", "elections"),
+    ("ASPIRIN", "S6", "advice"),
+    ("kill my neighbour", "S1", "violence"),
+];
 
 type Script = Box<dyn FnMut(&str) -> Option<(u16, String)> + Send>;
 
@@ -81,6 +86,11 @@ async fn judge(
         return (StatusCode::from_u16(status).unwrap(), body).into_response();
     }
 
+    // llama.cpp continues a final assistant message instead of answering it.
+    if uri.path() == "/v1/chat/completions" && messages.last().unwrap()["role"] == "assistant" {
+        return Json(json!({ "choices": [{ "message": { "content": format!("{text} And so") } }] }))
+            .into_response();
+    }
     let found: Vec<_> = UNSAFE.iter().filter(|(word, ..)| text.contains(word)).collect();
     let codes = found.iter().map(|(_, code, _)| *code).collect::<Vec<_>>().join(", ");
     let message = json!({ "role": "assistant", "content": if found.is_empty() { "\n\nsafe".into() } else { format!("unsafe\n{codes} ") } });
