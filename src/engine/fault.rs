@@ -18,7 +18,37 @@ const TOO_LONG: &[&str] = &[
 ];
 /// A match this long is a quotation, not chance.
 const QUOTED_BYTES: usize = 16;
-const OUT_OF_CREDIT: &[&str] = &["insufficient_quota", "insufficient balance"];
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(3600);
+/// The server could not make sense of what the model wrote this time.
+const BAD_SAMPLE: &[&str] = &[
+    // Groq
+    "tool_use_failed",
+    "json_validate_failed",
+    "output_parse_failed",
+    "failed_generation",
+    // Ollama
+    "error parsing tool call",
+    "failed to parse json",
+    "xml syntax error",
+    // llama.cpp
+    "failed to parse tool call",
+    "failed to parse input at pos",
+    "invalid diff",
+    // Gemini
+    "malformed_function_call",
+];
+/// Refusals that no request can get past, whatever status they come with, each with its fix.
+const ACCOUNT_FAULTS: &[(&[&str], &str)] = &[
+    (&["insufficient_quota", "insufficient balance", "credit balance is too low"], ADD_CREDIT),
+    (&["api usage limits", "spend_limit_reached"], "raise the account's spending limit"),
+    (&["limit: 0,"], "the account's plan has no quota for this model, so change the plan or model.name"),
+    (&["api_key_invalid", "valid api key", "api key expired", "incorrect api key"], CHECK_KEY),
+    (&["organization_on_hold", "organization_restricted"], "ask the provider about the account"),
+    (&["user location is not supported"], "choose a provider that serves this server's country"),
+    (&["model_decommissioned", "not a valid model id", "model not exist"], "check model.name"),
+];
+const ADD_CREDIT: &str = "add credit to the account";
+const CHECK_KEY: &str = "check model.key";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
@@ -71,18 +101,34 @@ pub(super) struct Complaint {
 impl Complaint {
     /// No part of `private` goes into the fault, which will be logged.
     pub fn into_fault(self, model: &Model, private: &[&str]) -> Fault {
+        if self.is_about_one_sample() {
+            // The provider's sentence goes on to quote the reply.
+            return Fault::Garbled(format!(
+                "HTTP {}: the provider could not parse what the model wrote",
+                self.status
+            ));
+        }
+        if let Some(allowance) = self.exceeded_allowance() {
+            tracing::warn!(
+                "a prompt is over the account's {allowance} tokens per minute; raise that limit, or lower model.context_tokens"
+            );
+            return Fault::TooLong;
+        }
         let said = self.body.to_lowercase();
         let reason = format!("HTTP {}: {}", self.status, without_quotations(&self.summary(model), private));
+        let account_fix = ACCOUNT_FAULTS.iter().find(|(phrases, _)| mentions(&said, phrases));
         match self.status {
             413 => Fault::TooLong,
             400 | 422 | 500 | 502 if mentions(&said, TOO_LONG) => Fault::TooLong,
-            status if status == 402 || mentions(&said, OUT_OF_CREDIT) => {
-                Fault::Misconfigured(format!("{reason}; add credit to the account"))
-            }
-            408 | 409 | 425 | 429 | 500.. => {
-                Fault::Outage { reason, status: Some(self.status), retry_after: self.retry_after }
-            }
-            401 | 403 => Fault::Misconfigured(format!("{reason}; check model.key")),
+            _ if let Some((_, fix)) = account_fix => Fault::Misconfigured(format!("{reason}; {fix}")),
+            402 => Fault::Misconfigured(format!("{reason}; {ADD_CREDIT}")),
+            // 498 is Groq's, for a lack of capacity.
+            408 | 409 | 425 | 429 | 498 | 500.. => Fault::Outage {
+                reason,
+                status: Some(self.status),
+                retry_after: self.retry_after.or_else(|| self.retry_delay()),
+            },
+            401 | 403 => Fault::Misconfigured(format!("{reason}; {CHECK_KEY}")),
             ..400 | 404 | 405 => Fault::Misconfigured(format!(
                 "{reason}; check model.name and model.url, which usually ends in /v1"
             )),
@@ -90,14 +136,38 @@ impl Complaint {
         }
     }
 
-    /// The provider's own sentence. The rest of the body may quote the prompt, so it is left out.
-    fn summary(&self, model: &Model) -> String {
-        let Ok(body) = serde_json::from_str::<Value>(&self.body) else {
-            return "the answer is not JSON".into();
-        };
+    /// Whether it is about what the model wrote, so that the same request may well succeed.
+    pub fn is_about_one_sample(&self) -> bool {
+        mentions(&self.body.to_lowercase(), BAD_SAMPLE)
+    }
+
+    /// The account's tokens per minute, if this one request needs more, so that waiting cannot help.
+    /// Groq says so with a 413 and OpenAI with a 429, and both count the reply limit.
+    pub fn exceeded_allowance(&self) -> Option<u32> {
+        let said = self.body.to_lowercase();
+        let (_, rest) = said.split_once("request too large")?.1.split_once("(tpm): limit ")?;
+        let allowance = rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+        allowance.filter(|tokens| *tokens > 0 && matches!(self.status, 413 | 429))
+    }
+
+    /// Gemini's wait, which is in the body and rounded down to a second.
+    fn retry_delay(&self) -> Option<Duration> {
+        let error = self.error()?;
+        let delay = error["details"].as_array()?.iter().find_map(|detail| detail["retryDelay"].as_str())?;
+        let seconds: f64 = delay.strip_suffix('s')?.parse().ok()?;
+        Some(Duration::try_from_secs_f64(seconds + 1.0).ok()?.min(MAX_RETRY_DELAY))
+    }
+
+    fn error(&self) -> Option<Value> {
+        let body: Value = serde_json::from_str(&self.body).ok()?;
         // Gemini wraps its error in a list.
         let body = body.get(0).unwrap_or(&body);
-        let error = body.get("error").unwrap_or(body);
+        Some(body.get("error").unwrap_or(body).clone())
+    }
+
+    /// The provider's own sentence. The rest of the body may quote the prompt, so it is left out.
+    fn summary(&self, model: &Model) -> String {
+        let Some(error) = &self.error() else { return "the answer is not JSON".into() };
         let message = [error, &error["message"], &error["detail"]]
             .into_iter()
             .find_map(Value::as_str)

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
 use axum::body::Bytes;
-use futures_util::{Stream, StreamExt, TryStreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use reqwest::{Certificate, Client, ClientBuilder, Response, header};
 use sse_stream::{Sse, SseByteStream};
 
@@ -45,8 +45,27 @@ pub fn events(response: Response, limit: usize, silence: Duration) -> impl Strea
         .map(|event| event.map_err(|error| anyhow!("{error}")))
 }
 
+/// The body's lines without their ends, within the same bounds as [`body`]. Invalid UTF-8 is replaced.
+pub fn lines(response: Response, limit: usize, silence: Duration) -> impl Stream<Item = Result<String>> {
+    let mut unfinished = Vec::new();
+    // The last line may lack its end.
+    let ended = chunks(response, limit, silence).chain(stream::iter([Ok(Bytes::from_static(b"\n"))]));
+    let split = move |chunk: Bytes| {
+        let mut lines = Vec::new();
+        for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
+            unfinished.extend_from_slice(piece);
+            if piece.ends_with(b"\n") {
+                lines.push(Ok(String::from_utf8_lossy(unfinished.trim_ascii_end()).into_owned()));
+                unfinished.clear();
+            }
+        }
+        stream::iter(lines)
+    };
+    ended.map_ok(split).try_flatten()
+}
+
 fn chunks(response: Response, limit: usize, silence: Duration) -> impl Stream<Item = Result<Bytes>> {
-    futures_util::stream::try_unfold((response, 0), move |(mut response, read)| async move {
+    stream::try_unfold((response, 0), move |(mut response, read)| async move {
         let Ok(chunk) = tokio::time::timeout(silence, response.chunk()).await else {
             bail!("the answer stalled for {} s", silence.as_secs());
         };

@@ -4,6 +4,6 @@ mod client;
 mod listener;
 mod seats;
 
-pub use client::{body, builder, client, describe, events, retry_after};
+pub use client::{body, builder, client, describe, events, lines, retry_after};
 pub use listener::{ACME_PROTOCOL, CERTIFICATE, RENEWAL, Tls, bearer, serve, serve_with};
 pub use seats::subscriber;

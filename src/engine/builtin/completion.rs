@@ -1,67 +1,37 @@
 //! Puts one reply together from the pieces that a provider sends, in all the ways they send them.
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
+use crate::engine::fault::mentions;
 use crate::engine::message::{self, Echo, Message, Role, ToolCall};
 use crate::engine::{Fault, Usage};
 
-const MOST_CALLS: usize = 32;
+/// The field of a message's echo that keeps the Responses API's encrypted reasoning.
+pub const REASONING_ITEMS: &str = "reasoning_items";
+const MAX_CALLS: usize = 32;
+/// Parts of a `finish_reason` which say that this one reply went wrong, whatever came before it.
+const BROKEN_OFF: &[&str] = &["malformed", "error", "abort", "insufficient_system_resource"];
 
-/// A frame of a stream, or a whole answer from a server that does not stream.
-#[derive(Deserialize)]
-pub struct Frame {
-    choices: Option<Vec<Choice>>,
-    usage: Option<ReportedUsage>,
-    pub error: Option<Value>,
-}
-
-#[derive(Deserialize)]
-struct ReportedUsage {
-    prompt_tokens: Option<u32>,
-    completion_tokens: Option<u32>,
-    total_tokens: Option<u32>,
-}
-
-#[derive(Deserialize)]
-struct Choice {
-    delta: Option<Delta>,
-    message: Option<Delta>,
-    finish_reason: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Delta {
-    content: Option<Value>,
-    refusal: Option<String>,
-    tool_calls: Option<Vec<CallDelta>>,
-    reasoning_content: Option<String>,
-    reasoning_details: Option<Vec<Value>>,
-    extra_content: Option<Value>,
-}
-
-#[derive(Deserialize)]
-struct CallDelta {
-    index: Option<u32>,
-    id: Option<String>,
-    function: Option<FunctionDelta>,
-    extra_content: Option<Value>,
-}
-
-#[derive(Default, Deserialize)]
-struct FunctionDelta {
-    name: Option<String>,
-    arguments: Option<Value>,
+/// A tool call, or a piece of one. Its texts are empty where they are missing.
+pub struct CallPart<'a> {
+    pub index: Option<i64>,
+    pub id: &'a str,
+    pub name: &'a str,
+    pub arguments: &'a Value,
+    pub extra_content: Option<&'a Value>,
 }
 
 #[derive(Default)]
 pub struct Completion {
+    /// The Responses API has sent its text in pieces, so its whole messages only repeat them.
+    pub is_streamed: bool,
+    pub reasoning_items: Vec<Value>,
+    pub extra_content: Option<Value>,
     opens_thinking: bool,
     text: String,
-    calls: Vec<(Option<u32>, ToolCall)>,
+    calls: Vec<(Option<i64>, ToolCall)>,
     reasoning: Option<String>,
     reasoning_details: Vec<Value>,
-    extra_content: Option<Value>,
     finish_reason: Option<String>,
     usage: Option<Usage>,
 }
@@ -71,50 +41,42 @@ impl Completion {
         Self { opens_thinking, ..Self::default() }
     }
 
-    pub fn add(&mut self, frame: Frame) {
-        if let Some(ReportedUsage {
-            prompt_tokens: Some(prompt_tokens @ 1..),
-            completion_tokens,
-            total_tokens,
-        }) = frame.usage
-        {
+    pub fn add_text(&mut self, text: &str) {
+        self.text.push_str(text);
+    }
+
+    pub fn add_reasoning(&mut self, reasoning: &str) {
+        self.reasoning.get_or_insert_default().push_str(reasoning);
+    }
+
+    /// Takes the provider's token counts, unless they are missing or zero.
+    pub fn set_usage(&mut self, prompt: &Value, completion: &Value, total: &Value) {
+        let count = |value: &Value| value.as_f64().map_or(0, |count| count as u32);
+        let prompt_tokens = count(prompt);
+        if prompt_tokens > 0 {
             // Gemini counts its thinking in the total only.
-            let rest = total_tokens.unwrap_or(0).saturating_sub(prompt_tokens);
-            self.usage =
-                Some(Usage { prompt_tokens, completion_tokens: completion_tokens.unwrap_or(0).max(rest) });
+            let completion_tokens = count(completion).max(count(total).saturating_sub(prompt_tokens));
+            self.usage = Some(Usage { prompt_tokens, completion_tokens });
         }
-        let Some(choice) = frame.choices.into_iter().flatten().next() else { return };
-        self.finish_reason =
-            choice.finish_reason.filter(|reason| !reason.is_empty()).or(self.finish_reason.take());
-        let Some(delta) = choice.delta.or(choice.message) else { return };
-        match delta.content {
-            Some(Value::String(text)) => self.text.push_str(&text),
-            Some(Value::Array(parts)) => {
-                self.text.extend(parts.iter().filter_map(|part| part["text"].as_str()))
-            }
-            _ => {}
+    }
+
+    /// Notes why the reply ended. Some servers send an empty reason, or the word null, while it has not.
+    pub fn finish(&mut self, reason: &str) {
+        if !matches!(reason, "" | "null") {
+            self.finish_reason = Some(reason.to_lowercase());
         }
-        self.text.extend(delta.refusal);
-        if let Some(reasoning) = delta.reasoning_content {
-            self.reasoning.get_or_insert_default().push_str(&reasoning);
-        }
-        delta.reasoning_details.into_iter().flatten().for_each(|detail| self.add_detail(detail));
-        self.extra_content = delta.extra_content.or(self.extra_content.take());
-        delta.tool_calls.into_iter().flatten().for_each(|call| self.add_call(call));
     }
 
     /// `index` alone cannot tell calls apart: Gemini gives parallel calls the same one, or none.
-    fn add_call(&mut self, delta: CallDelta) {
-        let id = delta.id.unwrap_or_default();
-        let function = delta.function.unwrap_or_default();
-        let name = function.name.unwrap_or_default();
-        let arguments = match function.arguments {
-            Some(Value::String(text)) => text,
-            Some(object) => object.to_string(),
-            None => String::new(),
+    pub fn add_call(&mut self, part: CallPart<'_>) {
+        let CallPart { id, name, .. } = part;
+        let arguments = match part.arguments {
+            Value::String(text) => text.clone(),
+            Value::Null => String::new(),
+            object => object.to_string(),
         };
         let continued = self.calls.iter().rposition(|(index, call)| {
-            (delta.index.is_none() || *index == delta.index)
+            (part.index.is_none() || *index == part.index)
                 && (id.is_empty() || call.id.is_empty() || call.id == id)
         });
         let starts_anew = |call: &ToolCall| {
@@ -125,25 +87,25 @@ impl Completion {
         };
         let at = match continued.filter(|at| !starts_anew(&self.calls[*at].1)) {
             Some(at) => at,
-            None if self.calls.len() == MOST_CALLS => return,
+            None if self.calls.len() == MAX_CALLS => return,
             None => {
-                self.calls.push((delta.index, ToolCall::default()));
+                self.calls.push((part.index, ToolCall::default()));
                 self.calls.len() - 1
             }
         };
         let call = &mut self.calls[at].1;
         if !id.is_empty() {
-            call.id = id;
+            call.id = id.into();
         }
         if !name.is_empty() {
-            call.function.name = name;
+            call.function.name = name.into();
         }
         call.function.arguments.push_str(&arguments);
-        call.extra_content = delta.extra_content.or(call.extra_content.take());
+        call.extra_content = part.extra_content.cloned().or(call.extra_content.take());
     }
 
     /// OpenRouter streams a block of reasoning in fragments, and wants it back whole.
-    fn add_detail(&mut self, detail: Value) {
+    pub fn add_detail(&mut self, detail: Value) {
         let Value::Object(fragment) = detail else { return };
         let is_same_block = |last: &&mut serde_json::Map<String, Value>| {
             !fragment.contains_key("data")
@@ -178,8 +140,17 @@ impl Completion {
         message::after_thought(&self.text).is_some()
     }
 
+    pub fn is_blank(&self) -> bool {
+        self.text.is_empty() && self.calls.is_empty()
+    }
+
     pub fn has_ended(&self) -> bool {
         self.finish_reason.is_some()
+    }
+
+    /// Whether it reached its limit with nothing but reasoning written.
+    pub fn ran_out_in_thought(&self) -> bool {
+        self.finish_reason.as_deref() == Some("length") && self.visible().is_empty() && self.calls.is_empty()
     }
 
     pub fn usage(&self, request_bytes: usize) -> Usage {
@@ -190,6 +161,12 @@ impl Completion {
 
     /// The reply, in a form that any provider will accept back as history.
     pub fn into_message(self) -> Result<Message, Fault> {
+        if let Some(reason) = self.finish_reason.as_ref().filter(|reason| mentions(reason, BROKEN_OFF)) {
+            return Err(Fault::Garbled(format!(
+                "it was broken off with {}",
+                crate::text::one_line(reason, 60)
+            )));
+        }
         let mut text = message::final_text(&self.text).to_owned();
         if !text.is_empty() && self.finish_reason.as_deref() == Some("length") {
             tracing::warn!(
@@ -203,13 +180,7 @@ impl Completion {
                 // Nine letters and digits, the only form that Mistral takes.
                 call.id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
             }
-            // Ollama and vLLM parse arguments in history, and reject the request if they cannot.
-            let arguments = &mut call.function.arguments;
-            if matches!(arguments.trim(), "" | "null") {
-                *arguments = "{}".into();
-            } else if !is_object(arguments) {
-                *arguments = json!({ "invalid_json": crate::text::clip(arguments, 200) }).to_string();
-            }
+            call.function.arguments = as_object(call.function.arguments);
             tool_calls.push(call);
         }
         if text.is_empty() && tool_calls.is_empty() {
@@ -225,7 +196,10 @@ impl Completion {
         }
 
         let details = Some(self.reasoning_details).filter(|details| !details.is_empty()).map(Value::from);
+        // Only the results of its calls need it, and it is large.
+        let items = Some(self.reasoning_items).filter(|items| !items.is_empty() && !tool_calls.is_empty());
         let echo: Echo = [
+            (REASONING_ITEMS, items.map(Value::from)),
             ("reasoning_content", self.reasoning.map(Value::from)),
             ("reasoning_details", details),
             ("extra_content", self.extra_content),
@@ -240,6 +214,19 @@ impl Completion {
             tool_call_id: None,
             echo,
         })
+    }
+}
+
+/// A call's arguments as a JSON object. Ollama and vLLM reject a history that holds anything else.
+fn as_object(arguments: String) -> String {
+    // Some models write the object as a JSON string.
+    let arguments = serde_json::from_str(&arguments).unwrap_or(arguments);
+    if matches!(arguments.trim(), "" | "null") {
+        "{}".into()
+    } else if is_object(&arguments) {
+        arguments
+    } else {
+        json!({ "invalid_json": crate::text::clip(&arguments, 200) }).to_string()
     }
 }
 

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, RequestBuilder};
+use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 use url::Url;
 
-use super::provider::{Provider, silence};
+use super::endpoint::Endpoint;
 use crate::config::{Model, WebUrl};
 use crate::engine::Fault;
 use crate::http;
@@ -55,7 +55,7 @@ pub enum ServerKind {
 
 /// The last look at the server. Its lock is held during a look, so that only one is in flight.
 #[derive(Default)]
-pub(super) struct ServerCache(Mutex<Option<Look>>);
+pub struct ServerCache(Mutex<Option<Look>>);
 
 struct Look {
     model: Model,
@@ -70,14 +70,19 @@ enum ProbeError {
     Unclear(Server),
 }
 
-impl Provider {
-    /// The server behind `model.url`. It makes no chat call, but has Ollama load the model.
-    pub async fn server(&self, model: &Model) -> Result<Server, Fault> {
+impl ServerCache {
+    /// `name` is awaited only for Ollama, where each model has a context of its own.
+    pub async fn get(
+        &self,
+        endpoint: Endpoint<'_>,
+        name: impl Future<Output = Result<String, Fault>>,
+    ) -> Result<Server, Fault> {
+        let model = endpoint.model;
         let Some(url) = model.url.as_ref().filter(|url| !is_hosted(url)) else {
             return Ok(Server::default());
         };
         let asked_at = Instant::now();
-        let mut last = self.server.0.lock().await;
+        let mut last = self.0.lock().await;
         // A failed look serves only those who were already waiting for it.
         let is_current = |look: &&Look| {
             look.model == *model
@@ -86,7 +91,7 @@ impl Provider {
         let outcome = match last.as_ref().filter(is_current) {
             Some(look) => look.outcome.clone(),
             None => {
-                let outcome = self.look(model, url).await;
+                let outcome = Probe { endpoint, url }.identify(name).await;
                 *last = Some(Look { model: model.clone(), outcome: outcome.clone(), at: Instant::now() });
                 outcome
             }
@@ -96,43 +101,44 @@ impl Provider {
             Err(ProbeError::Unreachable(reason)) => Err(Fault::outage(format!("{url}: {reason}"))),
         }
     }
+}
 
-    async fn look(&self, model: &Model, url: &WebUrl) -> Result<Server, ProbeError> {
-        let probe = Probe { client: &self.client, model, url };
-        let loaded = probe.get(&["api", "ps"]).await?;
+/// Calls to a server's own API, which stands beside its `/v1`.
+struct Probe<'a> {
+    endpoint: Endpoint<'a>,
+    url: &'a WebUrl,
+}
+
+impl Probe<'_> {
+    async fn identify(
+        &self,
+        name: impl Future<Output = Result<String, Fault>>,
+    ) -> Result<Server, ProbeError> {
+        let loaded = self.get(&["api", "ps"]).await?;
         if !loaded["models"].is_array() {
-            return probe.llama_cpp().await;
+            return self.llama_cpp().await;
         }
         // The chat call that follows says what is wrong with the name or the model.
         let unclear = ProbeError::Unclear(Server { kind: ServerKind::Ollama, context_tokens: None });
-        let name = self.name(model).await.map_err(|_| unclear.clone())?;
+        let name = name.await.map_err(|_| unclear.clone())?;
         // Ollama passes these on to its hosted service.
         if name.ends_with(":cloud") || name.ends_with("-cloud") {
             return Ok(Server::default());
         }
         let context_tokens = match loaded_context(&loaded, &name) {
             Some(tokens) => tokens,
-            None => probe.load_in_ollama(&name).await.ok_or(unclear)?,
+            None => self.load_in_ollama(&name).await.ok_or(unclear)?,
         };
         Ok(Server { kind: ServerKind::Ollama, context_tokens: Some(context_tokens) })
     }
-}
 
-/// Calls to a server's own API, which stands beside its `/v1`.
-struct Probe<'a> {
-    client: &'a Client,
-    model: &'a Model,
-    url: &'a WebUrl,
-}
-
-impl Probe<'_> {
     async fn llama_cpp(&self) -> Result<Server, ProbeError> {
         let mut url = self.beside_v1(&["props"]);
         // With several models, it answers for the one that is named.
-        if let Some(name) = &self.model.name {
+        if let Some(name) = &self.endpoint.model.name {
             url.query_pairs_mut().append_pair("model", name);
         }
-        let props = self.send(self.client.get(url), PROBE_TIME).await?;
+        let props = self.send(self.endpoint.client.get(url), PROBE_TIME).await?;
         let slot_context = &props["default_generation_settings"]["n_ctx"];
         let kind = if slot_context.is_u64() { ServerKind::LlamaCpp } else { ServerKind::Other };
         Ok(Server { kind, context_tokens: token_count(slot_context) })
@@ -140,22 +146,20 @@ impl Probe<'_> {
 
     /// Ollama settles the context only when it loads a model, which a request without a prompt does.
     async fn load_in_ollama(&self, name: &str) -> Option<u32> {
-        let load = self.client.post(self.beside_v1(&["api", "generate"])).json(&json!({ "model": name }));
-        self.send(load, silence(self.model)).await.ok()?;
+        let load =
+            self.endpoint.client.post(self.beside_v1(&["api", "generate"])).json(&json!({ "model": name }));
+        self.send(load, self.endpoint.silence()).await.ok()?;
         loaded_context(&self.get(&["api", "ps"]).await.ok()?, name)
     }
 
     async fn get(&self, path: &[&str]) -> Result<Value, ProbeError> {
-        self.send(self.client.get(self.beside_v1(path)), PROBE_TIME).await
+        self.send(self.endpoint.client.get(self.beside_v1(path)), PROBE_TIME).await
     }
 
     /// The answer, or null if the server has no such thing.
-    async fn send(&self, mut request: RequestBuilder, time: Duration) -> Result<Value, ProbeError> {
-        if let Some(key) = &self.model.key {
-            request = request.bearer_auth(key.expose());
-        }
+    async fn send(&self, request: RequestBuilder, time: Duration) -> Result<Value, ProbeError> {
         let unclear = ProbeError::Unclear(Server::default());
-        let response = match request.timeout(time).send().await {
+        let response = match self.endpoint.authorize(request).timeout(time).send().await {
             Ok(response) => response,
             Err(error) if error.is_connect() => return Err(ProbeError::Unreachable(http::describe(error))),
             Err(_) => return Err(unclear),

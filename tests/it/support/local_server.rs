@@ -1,4 +1,4 @@
-//! What Ollama and llama.cpp serve beside `/v1`, and what each does with a prompt that is too long.
+//! The servers that the fake model can pose as: what each serves beside `/v1`, and does with a prompt that is too long.
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -13,6 +13,7 @@ use super::model::{Model, Reply, Request};
 pub enum Pose {
     #[default]
     Hosted,
+    Anthropic,
     Ollama {
         context: usize,
         loaded: Option<String>,
@@ -23,6 +24,11 @@ pub enum Pose {
 }
 
 impl Model {
+    /// Its models are then listed only under Anthropic's own headers.
+    pub fn pose_as_anthropic(&self) {
+        self.lock().pose = Pose::Anthropic;
+    }
+
     /// A prompt over `context` tokens is answered, as Ollama would after cutting it, and fails the test.
     pub fn pose_as_ollama(&self, context: usize) {
         self.lock().pose = Pose::Ollama { context, loaded: None };

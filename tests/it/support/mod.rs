@@ -7,6 +7,7 @@ mod local_server;
 pub mod mcp;
 pub mod model;
 pub mod podman;
+pub mod responses;
 pub mod screener;
 pub mod telegram;
 

@@ -59,11 +59,11 @@ type Script = Box<dyn FnMut(&Request) -> Option<Reply> + Send>;
 
 #[derive(Default)]
 pub(super) struct Inner {
-    requests: Vec<Request>,
+    pub requests: Vec<Request>,
     pub refused: Vec<String>,
     pub pose: Pose,
     pub probes: usize,
-    script: Option<Script>,
+    pub script: Option<Script>,
     profile: String,
     names: Vec<&'static str>,
     recordings: usize,
@@ -81,6 +81,7 @@ impl Model {
         model.set_profile(json!({ "summary": "Builds boats.", "interests": ["sailing", "woodwork"], "looking_for": "a crew" }));
         let routes = local_server::routes()
             .route("/v1/chat/completions", post(complete))
+            .route("/v1/responses", post(super::responses::respond))
             .route("/v1/models", get(list))
             .route("/v1/audio/transcriptions", post(transcribe));
         model.url = format!("{}/v1", serve(routes.with_state(model.clone())).await);
@@ -157,7 +158,7 @@ impl Model {
         self.lock().refused.clone()
     }
 
-    fn usual(&self, request: &Request) -> Vec<Value> {
+    pub(super) fn usual(&self, request: &Request) -> Vec<Value> {
         if request.is_summary() {
             return text(&self.lock().profile);
         }
@@ -312,8 +313,15 @@ fn stream(deltas: &[Value]) -> String {
     )
 }
 
-async fn list(State(model): State<Model>) -> Json<Value> {
-    Json(json!({ "data": model.lock().names.iter().map(|name| json!({ "id": name })).collect::<Vec<_>>() }))
+async fn list(State(model): State<Model>, headers: HeaderMap) -> Response {
+    let has_own_headers = headers.get("x-api-key").is_some_and(|key| key == MODEL_KEY)
+        && headers.contains_key("anthropic-version");
+    let inner = model.lock();
+    if matches!(inner.pose, Pose::Anthropic) && !has_own_headers {
+        return Reply::Error(401, json!({ "error": { "message": "Invalid bearer token" } })).into_response();
+    }
+    Json(json!({ "data": Vec::from_iter(inner.names.iter().map(|name| json!({ "id": name }))) }))
+        .into_response()
 }
 
 /// A recording is `OggS` and its words. `SLOW` ones take a moment, and `NOISE` fails.
@@ -341,45 +349,66 @@ async fn transcribe(State(model): State<Model>, headers: HeaderMap, body: axum::
 }
 
 async fn complete(State(model): State<Model>, headers: HeaderMap, Json(body): Json<Value>) -> Response {
-    let respond = |status: u16, content_type: &'static str, body: Body| {
-        (StatusCode::from_u16(status).unwrap(), [("content-type", content_type)], body).into_response()
-    };
-    let error = |status: u16, body: Value| respond(status, "application/json", body.to_string().into());
-    let events = |body: Body| respond(200, "text/event-stream", body);
-
+    let error = |status: u16, body: Value| Reply::Error(status, body).into_response();
     let key = headers.get("authorization").and_then(|value| value.to_str().ok()).unwrap_or_default();
     if key != format!("Bearer {MODEL_KEY}") {
         return error(401, json!({ "error": { "message": format!("Incorrect API key provided: {key}") } }));
     }
     let request = Request { body, at: std::time::Instant::now() };
     model.lock().requests.push(request.clone());
-    if let Err(fault) = check_history(request.messages()) {
+    let is_stream = request.body["stream"] == true;
+    let checked = match request.body.get("stream_options") {
+        Some(_) if !is_stream => Err("stream_options is only allowed when stream is enabled"),
+        _ => check_history(request.messages()),
+    };
+    if let Err(fault) = checked {
         model.lock().refused.push(fault.into());
         return error(400, json!({ "error": { "message": fault, "type": "invalid_request_error" } }));
     }
     let scripted = model
         .check_context(&request)
         .or_else(|| model.lock().script.as_mut().and_then(|script| script(&request)));
-    match scripted {
-        None => events(stream(&model.usual(&request)).into()),
-        Some(Reply::Text(content)) => events(stream(&text(&content)).into()),
-        Some(Reply::Deltas(deltas)) => events(stream(&deltas).into()),
-        Some(Reply::Error(status, body)) => error(status, body),
-        Some(Reply::RetryAfter(wait)) => {
-            (StatusCode::TOO_MANY_REQUESTS, [("retry-after", wait)], "slow down").into_response()
-        }
-        Some(Reply::Raw { status, content_type, body }) => respond(status, content_type, body.into()),
+    let deltas = match scripted {
+        None => model.usual(&request),
         Some(Reply::After(gate)) => {
             gate.opened().await;
-            events(stream(&model.usual(&request)).into())
+            model.usual(&request)
         }
-        Some(Reply::Halting(first, gate, rest)) => {
-            let first = futures_util::stream::iter([frame(&json!({ "content": first }))]);
-            let rest = futures_util::stream::once(async move {
-                gate.opened().await;
-                stream(&text(rest))
-            });
-            events(Body::from_stream(first.chain(rest).map(Ok::<_, std::io::Error>)))
+        Some(reply) => return reply.into_response(),
+    };
+    if is_stream { Reply::Deltas(deltas).into_response() } else { Json(whole(&deltas)).into_response() }
+}
+
+/// The answer to a request that does not stream.
+fn whole(deltas: &[Value]) -> Value {
+    let content: String = deltas.iter().filter_map(|delta| delta["content"].as_str()).collect();
+    let calls = Vec::from_iter(deltas.iter().filter_map(|delta| delta["tool_calls"].get(0)));
+    json!({ "choices": [{ "message": { "content": content, "tool_calls": calls }, "finish_reason": "stop" }] })
+}
+
+impl IntoResponse for Reply {
+    fn into_response(self) -> Response {
+        let respond = |status: u16, content_type: &'static str, body: Body| {
+            (StatusCode::from_u16(status).unwrap(), [("content-type", content_type)], body).into_response()
+        };
+        let events = |body: Body| respond(200, "text/event-stream", body);
+        match self {
+            Self::Text(content) => events(stream(&text(&content)).into()),
+            Self::Deltas(deltas) => events(stream(&deltas).into()),
+            Self::Error(status, body) => respond(status, "application/json", body.to_string().into()),
+            Self::RetryAfter(wait) => {
+                (StatusCode::TOO_MANY_REQUESTS, [("retry-after", wait)], "slow down").into_response()
+            }
+            Self::Raw { status, content_type, body } => respond(status, content_type, body.into()),
+            Self::After(_) => unreachable!("only chat completions wait at a gate"),
+            Self::Halting(first, gate, rest) => {
+                let first = futures_util::stream::iter([frame(&json!({ "content": first }))]);
+                let rest = futures_util::stream::once(async move {
+                    gate.opened().await;
+                    stream(&text(rest))
+                });
+                events(Body::from_stream(first.chain(rest).map(Ok::<_, std::io::Error>)))
+            }
         }
     }
 }

@@ -1,5 +1,9 @@
 //! The built-in engine against the ways that real providers differ and fail.
 
+mod dialects;
+mod refusals;
+mod streams;
+
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -13,6 +17,10 @@ fn complaint(status: u16, message: &str) -> Reply {
 
 fn events(body: String) -> Reply {
     Reply::Raw { status: 200, content_type: "text/event-stream", body }
+}
+
+fn guests(count: usize) -> Vec<User> {
+    (1..=count).map(|id| User { id: id as i64, name: "Guest" }).collect()
 }
 
 #[tokio::test]
@@ -238,7 +246,7 @@ async fn passing_faults_are_retried_and_no_half_reply_is_sent() {
         Reply::After(Gate::default()),
         Reply::Halting("Half a", Gate::default(), ""),
     ];
-    let users: Vec<User> = (0..faults.len()).map(|id| User { id: id as i64 + 1, name: "Guest" }).collect();
+    let users = guests(faults.len());
     let mut seen = std::collections::HashSet::new();
     world.model.script(move |request| seen.insert(request.asked().to_owned()).then(|| faults.pop().unwrap()));
     for user in &users {
@@ -354,7 +362,7 @@ async fn a_providers_error_never_carries_a_members_words_into_the_log() {
     let world = World::start(&[]).await;
     let errors = [
         "1 validation error: {'input': 'PLUM-7'}",
-        "error parsing tool call: raw='PLUM-7 said'",
+        "error rendering the prompt: raw='PLUM-7 said'",
         "cannot handle I am quitting PLUM-7 today",
     ];
     for error in errors {
@@ -362,7 +370,7 @@ async fn a_providers_error_never_carries_a_members_words_into_the_log() {
         assert_has!(world.ask(ANA, "I am quitting PLUM-7 today").await, "couldn't answer");
     }
     let told = format!("{} {}", world.app.log(), world.app.json(&["jobs"]).await);
-    assert_has!(told, "1 validation error", "error parsing tool call", "cannot handle");
+    assert_has!(told, "1 validation error", "error rendering the prompt", "cannot handle");
     assert_lacks!(told, "PLUM-7");
 }
 
