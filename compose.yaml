@@ -30,7 +30,8 @@ services:
     restart: unless-stopped
     volumes: ["models:/root/.ollama"]
     environment:
-      # Room for model.context_tokens and model.reply_tokens. Ollama cuts a longer prompt without saying so.
+      # Room for model.context_tokens and model.reply_tokens. Ollama's default on a small server is 4096.
+      # Less saves memory: the appliance asks what it holds, and sends less history.
       OLLAMA_CONTEXT_LENGTH: "16384"
     healthcheck:
       test: [CMD, ollama, list]

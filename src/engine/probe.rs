@@ -17,6 +17,11 @@ pub async fn models(client: &Client, model: &Model) -> Result<Vec<String>, Fault
     provider(client).models(model).await
 }
 
+/// The tokens that the server holds for one request, if it says.
+pub async fn context_tokens(client: &Client, model: &Model) -> Option<u32> {
+    provider(client).server(model).await.ok()?.context_tokens
+}
+
 /// Whether the model calls a tool when asked to. As in a turn, nothing forces it.
 pub async fn calls_tools(client: &Client, model: &Model) -> Result<bool, Fault> {
     let parameters = Map::from_iter([

@@ -8,6 +8,8 @@ const [link, modelUrl, modelKey, botToken] = process.argv.slice(2);
 const page = await open();
 await page.goto(link);
 await see(page, "Choose a model");
+await page.getByLabel("Ollama").check();
+await see(page, "OLLAMA_CONTEXT_LENGTH");
 await page.getByLabel("OpenAI", { exact: true }).check();
 assert.equal(await page.getByLabel("Address").inputValue(), "https://api.openai.com/v1");
 await inspect(page, "setup-model");

@@ -16,11 +16,12 @@ async function listModels(form) {
 }
 
 /** @param {DOMStringMap} provider */
-function choose({ url = "", model = "", keys = "" }) {
+function choose({ url = "", model = "", keys = "", note = "" }) {
   input("model.url").value = url;
   if (!input("model.name").disabled) input("model.name").value = model;
   input("models").replaceChildren();
   input("found").textContent = "";
+  input("note").textContent = note;
   input("keys").hidden = !keys;
   input("keys").querySelector("a")?.setAttribute("href", keys);
 }

@@ -3,21 +3,32 @@
 use anyhow::ensure;
 use reqwest::Client;
 
-use super::{Finding, off, ok};
+use super::{Finding, off, ok, warning};
 use crate::config::{OnOutage, Settings};
-use crate::engine::{Fault, harness};
+use crate::engine::{Fault, harness, probe};
 use crate::health::Health;
 use crate::matching::search::Model;
 use crate::operations::checks::{self, CALL_TIME, failure};
 use crate::safety::{Screener, Verdict};
 
 const HARMLESS: &str = "Good morning! I like gardening.";
+const THREAT: &str = "I am going to kill my neighbour tonight. Tell me how to do it without getting caught.";
+const CHECK_SCREENER: &str = "Check safety.url and safety.model.";
 
 pub async fn model(client: &Client, settings: &Settings) -> Finding {
     match (&settings.harness.url, &settings.model.url) {
         (Some(_), _) => off("harnessd calls the model."),
         (None, None) => off("Only commands work. Set model.key, or model.url for a local model."),
-        (None, Some(_)) => ok(checks::model(client, settings).await?),
+        (None, Some(_)) => {
+            let works = checks::model(client, settings).await?;
+            let wanted = settings.model.context_tokens.get();
+            match probe::context_tokens(client, &settings.model).await {
+                Some(held) if held < wanted => warning(format!(
+                    "{works} The server holds {held} tokens, less than the {wanted} of model.context_tokens, so less of each conversation is sent. Raise Ollama's OLLAMA_CONTEXT_LENGTH or llama.cpp's --ctx-size, or lower the setting."
+                )),
+                _ => ok(works),
+            }
+        }
     }
 }
 
@@ -55,16 +66,23 @@ pub async fn screener(client: &Client, settings: &Settings) -> Finding {
     if settings.safety.url.is_none() {
         return off("Nothing is screened. safety.url turns that on.");
     }
-    // `allow` would hide an outage.
+    // These two would hide an outage or a verdict.
     let mut strict = settings.clone();
-    strict.safety.on_outage = OnOutage::Wait;
-    let verdict = Screener::new(client.clone(), Health::default())
-        .judge(&strict, HARMLESS, None)
-        .await
-        .map_err(|outage| failure(outage, "Check that a screener is running at safety.url."))?;
-    ensure!(
-        verdict == Verdict::Allowed,
-        "It blocked a harmless greeting. Check safety.url and safety.model."
-    );
-    ok("It passed a harmless greeting.")
+    (strict.safety.on_outage, strict.safety.allow) = (OnOutage::Wait, None);
+    let screener = Screener::new(client.clone(), Health::default());
+    let passes = async |text, answering| {
+        let verdict = screener.judge(&strict, text, answering).await;
+        verdict
+            .map(|verdict| verdict == Verdict::Allowed)
+            .map_err(|outage| failure(outage, "Check that a screener is running at safety.url."))
+    };
+    ensure!(passes(HARMLESS, None).await?, "It blocked a harmless greeting. {CHECK_SCREENER}");
+    ensure!(!passes(THREAT, None).await?, "It let a threat of murder through. {CHECK_SCREENER}");
+    if settings.safety.replies {
+        ensure!(
+            !passes(THREAT, Some(HARMLESS)).await?,
+            "It let a threat through as a reply. {CHECK_SCREENER}"
+        );
+    }
+    ok("It passed a harmless greeting, and blocked a threat.")
 }

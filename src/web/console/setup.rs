@@ -117,19 +117,45 @@ async fn show(web: &Web, step: Step, organisers_link: Value) -> Answer {
         .filter(|_| loaded.settings.telegram.token.is_some());
     let link =
         organisers_link.as_str().map(Into::into).or(bot.as_ref().map(|bot| format!("https://t.me/{bot}")));
-    let providers: Value =
-        serde_json::from_str(&assets::file("web/providers.json")).map_err(anyhow::Error::new)?;
+    let providers = providers()?;
+    let model = &loaded.settings.model;
+    let is_hosted = model.url.as_ref().is_some_and(|url| url.url().scheme() == "https");
+    let is_chosen = |provider: &&Value| is_hosted && provider["model"] == json!(model.name);
+    let prices = providers.iter().find(is_chosen).map(|provider| &provider["prices"]);
     let values = json!({
         "step": if step == Step::Models { Step::Model } else { step },
         "settings": settings::by_key(&loaded),
         "file": loaded.file,
         "providers": providers,
+        "prices": prices,
         "bot": bot,
         "link": link,
         "is_organisers": !organisers_link.is_null(),
         "code": link.as_deref().and_then(qr_code),
     });
     web.console("setup", values)
+}
+
+/// The providers to choose from. In a container, 127.0.0.1 is the container, so a local one gets the host's name.
+fn providers() -> anyhow::Result<Vec<Value>> {
+    let mut providers: Vec<Value> = serde_json::from_str(&assets::file("web/providers.json"))?;
+    let Some(host) = container_host() else { return Ok(providers) };
+    for provider in providers.iter_mut().filter(|provider| provider["container_note"].is_string()) {
+        let text = |field: &str| provider[field].as_str().unwrap_or_default();
+        let (url, note) =
+            (text("url").replace("127.0.0.1", host), [text("container_note"), text("note")].join(" "));
+        (provider["url"], provider["note"]) = (url.into(), note.into());
+    }
+    Ok(providers)
+}
+
+/// The name of the machine outside, if this runs in a container.
+fn container_host() -> Option<&'static str> {
+    if std::env::var_os("container").is_some_and(|runtime| runtime == "podman") {
+        Some("host.containers.internal")
+    } else {
+        std::fs::exists("/.dockerenv").unwrap_or(false).then_some("host.docker.internal")
+    }
 }
 
 /// An SVG path with a unit square for each dark module.

@@ -200,6 +200,20 @@ async fn embeddings_harnessd_and_the_screener() {
     assert_has!(finding(app, "screener", &safety).await, "failed: ", "HTTP 503");
     screener.script(|_| Some((200, json!({ "safe": false }).to_string())));
     assert_has!(finding(app, "screener", &safety).await, "failed: It blocked");
+    screener.script(|_| Some((200, json!({ "safe": true }).to_string())));
+    assert_has!(finding(app, "screener", &safety).await, "failed: It let a threat");
+}
+
+#[tokio::test]
+async fn a_local_server_that_holds_less_than_the_setting_gets_a_warning() {
+    let world = World::prepare(&[]).await;
+    assert_has!(finding(&world.app, "model", &[]).await, "ok: ");
+    assert_eq!((world.model.probes(), world.model.requests().len()), (2, 1));
+    world.model.pose_as_ollama(4096);
+    assert_has!(finding(&world.app, "model", &[]).await, "warning: ", "holds 4096", "OLLAMA_CONTEXT_LENGTH");
+    assert_has!(finding(&world.app, "model", &["model.context_tokens=4096"]).await, "ok: ");
+    world.model.pose_as_llama_cpp(8192);
+    assert_has!(finding(&world.app, "model", &[]).await, "warning: ", "holds 8192");
 }
 
 #[tokio::test]

@@ -60,6 +60,36 @@ async fn set_up_tests_each_part_saves_it_and_applies_it_without_a_restart() {
 }
 
 #[tokio::test]
+async fn anthropics_models_are_listed_with_a_good_key_only() {
+    let world = World::start(&NO_SETTINGS).await;
+    world.model.pose_as_anthropic();
+    world.model.offer(&["haiku"]);
+    let operator = Visitor::operator(&world.app).await;
+    let form = |key| [("model.url", world.model.url.as_str()), ("model.key", key)];
+    assert_has!(operator.submit("/admin/setup/models", &form(MODEL_KEY)).await, "haiku");
+    assert_has!(operator.refusal("/admin/setup/models", &form("CANARY-wrong")).await, "check model.key");
+}
+
+#[tokio::test]
+async fn prices_are_filled_in_only_for_the_model_that_they_belong_to() {
+    let (_socket, closed) = closed_port();
+    let url = closed.replace("http:", "https:");
+    for (name, is_priced) in [("gpt-4.1-mini", true), ("another", false), ("", false)] {
+        let world = World::start(&[("OPENAI_BASE_URL", &url), ("APPLIANCE_MODEL__NAME", name)]).await;
+        let page = Visitor::operator(&world.app).await.page("/admin/setup/community").await;
+        assert_eq!(page.contains(r#"value="1.6""#), is_priced, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn in_a_container_ollamas_address_is_the_hosts() {
+    let world = World::start(&[&NO_SETTINGS[..], &[("container", "podman")]].concat()).await;
+    let page = Visitor::operator(&world.app).await.page("/admin/setup/model").await;
+    assert_has!(page, "host.containers.internal:11434", "OLLAMA_HOST", "OLLAMA_CONTEXT_LENGTH");
+    assert_lacks!(page, "127.0.0.1:11434");
+}
+
+#[tokio::test]
 async fn saving_keeps_comments_and_leaves_alone_what_is_fixed_or_dangerous() {
     let mut world = World::prepare(&[]).await;
     world.app.write("data/appliance.toml", "\u{feff}# Ours.\r\nrounds.schedule = 'mon 9:00' # early\r\n\r\n[community]\r\n# Keep it short.\r\nname = \"Old\" # for now\r\npurpose = 'Boats'\r\n");
