@@ -74,10 +74,10 @@ async fn anthropics_models_are_listed_with_a_good_key_only() {
 async fn prices_are_filled_in_only_for_the_model_that_they_belong_to() {
     let (_socket, closed) = closed_port();
     let url = closed.replace("http:", "https:");
-    for (name, is_priced) in [("gpt-4.1-mini", true), ("another", false), ("", false)] {
+    for (name, is_priced) in [("gpt-6-luna", true), ("another", false), ("", false)] {
         let world = World::start(&[("OPENAI_BASE_URL", &url), ("APPLIANCE_MODEL__NAME", name)]).await;
         let page = Visitor::operator(&world.app).await.page("/admin/setup/community").await;
-        assert_eq!(page.contains(r#"value="1.6""#), is_priced, "{name}");
+        assert_eq!(page.contains(r#"value="0.5""#), is_priced, "{name}");
     }
 }
 
