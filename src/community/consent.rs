@@ -28,6 +28,10 @@ pub enum Subject {
     Announcement(String),
     ClearMemory,
     Forget,
+    HideCard,
+    Handle(String),
+    Block { other: MemberId, is_blocked: bool },
+    Report { about: MemberId, reason: String },
 }
 
 pub enum Decision {
@@ -53,6 +57,9 @@ pub fn propose(
         Subject::Announcement(_) => ("announcement", "send_to_all", "cancel"),
         Subject::ClearMemory => ("clear", "clear", "cancel"),
         Subject::Forget => ("forget", "forget", "cancel"),
+        Subject::HideCard | Subject::Handle(_) | Subject::Block { .. } | Subject::Report { .. } => {
+            ("command", "yes", "cancel")
+        }
     };
     let token = text::random_token();
     tx.run(

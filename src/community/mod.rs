@@ -13,6 +13,7 @@ pub mod identities;
 pub mod index;
 pub mod invites;
 pub mod keys;
+pub mod made_up;
 pub mod members;
 pub mod memory;
 pub mod offers;

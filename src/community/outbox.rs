@@ -80,6 +80,8 @@ pub struct Export {
 pub enum Step {
     /// It is done with, and any answer is on its way.
     Taken,
+    /// The same, but its buttons stay, since the others are still of use.
+    Repeatable,
     /// The question is still open, or was never theirs to answer.
     Remark(String),
 }

@@ -3,7 +3,28 @@
 use super::settings::{Join, Settings, TelegramMode};
 use super::values::{Secret, WebUrl};
 
+/// What a prompt needs besides the operator's own words: the rules, the tools, a member's record and a few exchanges.
+const RESERVED_TOKENS: usize = 2200;
+
 impl Settings {
+    /// Whether the persona and the community's texts leave room for a conversation, in a prompt of `tokens`.
+    pub fn leaves_room_in(&self, tokens: usize) -> bool {
+        let bytes: usize = self.prompt_texts().iter().map(|(_, bytes)| bytes).sum();
+        bytes / 4 + RESERVED_TOKENS <= tokens
+    }
+
+    /// The operator's texts that are in every prompt, by key, with their sizes.
+    fn prompt_texts(&self) -> [(&'static str, usize); 4] {
+        let community = &self.community;
+        [
+            ("persona.prompt", &self.persona.prompt),
+            ("community.purpose", &community.purpose),
+            ("community.questions", &community.questions),
+            ("community.name", &community.name),
+        ]
+        .map(|(key, text)| (key, text.as_ref().map_or(0, String::len)))
+    }
+
     /// The first setting that has the right type but cannot work, and what to do about it.
     pub(super) fn fault(&self) -> Option<(&'static str, &'static str)> {
         let url_safe =
@@ -105,6 +126,14 @@ impl Settings {
                 self.model.context_tokens.get() < 3000,
                 "model.context_tokens",
                 "the prompt and a short conversation need at least 3000",
+            ),
+            (
+                !self.leaves_room_in(self.model.context_tokens.get() as usize),
+                self.prompt_texts()
+                    .into_iter()
+                    .max_by_key(|(_, bytes)| *bytes)
+                    .map_or("persona.prompt", |(key, _)| key),
+                "it is so long that it would push the conversation out of the prompt; shorten it, or raise model.context_tokens if the model holds more",
             ),
         ];
         checks.into_iter().find_map(|(wrong, key, fix)| wrong.then_some((key, fix)))

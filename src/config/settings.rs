@@ -27,7 +27,7 @@ pub const ALIASES: &[(&str, &str)] = &[
 ];
 
 const OPENAI_HOST: &str = "api.openai.com";
-const OPENAI_MODEL: &str = "gpt-4.1-mini";
+const OPENAI_MODEL: &str = "gpt-6-luna";
 const OPENAI_EMBEDDINGS: &str = "text-embedding-3-small";
 
 /// Declares a group of settings, so that each one's default stands beside its type.
@@ -108,6 +108,7 @@ section!(Model {
     url: Option<WebUrl>,
     key: Option<Secret>,
     name: Option<String>,
+    mode: Mode = Mode::Auto,
     context_tokens: NonZeroU32 = positive!(12_000),
     reply_tokens: NonZeroU32 = positive!(4096),
     max_steps: NonZeroU16 = positive!(8),
@@ -204,6 +205,18 @@ pub enum LogFormat {
 pub enum TelegramMode {
     Webhook,
     Polling,
+}
+
+/// How the model gets things done in a turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Guided on Ollama and llama.cpp, and for a model that keeps inventing. Otherwise tools.
+    Auto,
+    /// It calls tools as it sees fit.
+    Tools,
+    /// It picks an action under a schema, and the Connector does the rest.
+    Guided,
 }
 
 /// Whether text that a model wrote needs its member's tap before anyone else sees it.

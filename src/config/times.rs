@@ -16,8 +16,22 @@ pub struct Zone(TimeZone);
 impl Zone {
     /// `2027-01-04 10:00 CET`.
     pub fn show(&self, at: Millis) -> String {
+        self.format(at, "%F %R %Z")
+    }
+
+    /// `Monday 2027-01-04 10:00 CET`.
+    pub fn show_with_weekday(&self, at: Millis) -> String {
+        self.format(at, "%A %F %R %Z")
+    }
+
+    /// `Monday 2027-01-04 (Europe/Lisbon)`.
+    pub fn day(&self, at: Millis) -> String {
+        format!("{} ({})", self.format(at, "%A %F"), String::from(self.clone()))
+    }
+
+    fn format(&self, at: Millis, pattern: &str) -> String {
         let at = Timestamp::from_millisecond(at).unwrap_or_default();
-        at.to_zoned_datetime(self.0.clone()).strftime("%F %R %Z").to_string()
+        at.to_zoned_datetime(self.0.clone()).strftime(pattern).to_string()
     }
 }
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Connector, after_fault, limits};
-use crate::community::{MemberId, members};
-use crate::engine::{Compaction, Errand, Meter, Unattended};
+use super::metering::Payer;
+use super::{Connector, after_fault};
+use crate::community::MemberId;
+use crate::engine::Compaction;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::store::Tx;
 
@@ -28,23 +29,13 @@ impl Handler for Compactor {
     }
 
     async fn run(&self, job: &Job) -> Result<Outcome> {
-        let member: MemberId = job.key.parse()?;
-        let settings = self.0.config.get();
-        let allowed = settings.limits.clone();
-        let (spent, who) = self
-            .0
-            .store
-            .read(move |db| Ok((limits::spent(db, &allowed, member)?, members::get(db, member)?)))
-            .await?;
-        if spent.is_some() {
-            return Ok(Next::WaitUntil(limits::next_reset()).into());
-        }
-        let meter = Meter::default();
-        let errand = Errand { settings: &settings, member, uid: &who.uid, host: &Unattended, meter: &meter };
-        let compacted = self.0.engine.compact(errand, job.payload()?).await;
-        let usage = meter.total();
-        Ok(compacted
-            .map_or_else(|fault| after_fault(&fault, job.failures), |_| Next::Done)
-            .with(move |tx| limits::record_usage(tx, member, usage)))
+        let (connector, payer, plan) = (&self.0, Payer::new(job.key.parse()?), job.payload()?);
+        let (compacted, charge) = connector
+            .metered(&connector.config.get(), payer, async |errand| {
+                connector.engine.compact(errand, plan).await
+            })
+            .await;
+        let next = compacted.map_or_else(|fault| after_fault(&fault, job.failures), |_| Next::Done);
+        Ok(next.with(move |tx| charge.record(tx)))
     }
 }

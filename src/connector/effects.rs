@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::grounding::ledger::Entry;
 use crate::jobs::JobId;
 use crate::store::{Db, Json, Tx};
 
@@ -44,6 +45,25 @@ pub fn finish(tx: &Tx<'_>, turn: JobId, call: &impl Serialize, result: &Value) -
         (Json(result), turn, Json(call)),
     )?;
     Ok(())
+}
+
+/// Keeps the result of a call that came over MCP, for the check of the turn's reply.
+pub fn note(tx: &Tx<'_>, turn: JobId, entry: &Entry, arguments: &str) -> Result<()> {
+    let call = serde_json::json!({ "noted": [entry.tool, arguments] });
+    tx.run(
+        "INSERT OR REPLACE INTO tool_results (job_id, call, result) VALUES (?, ?, ?)",
+        (turn, Json(call), Json(entry)),
+    )
+    .map(drop)
+}
+
+/// What [`note`] has kept, oldest first.
+pub fn noted(db: &Db, turn: JobId) -> Result<Vec<Entry>> {
+    db.all(
+        "SELECT result FROM tool_results WHERE job_id = ? AND call -> '$.noted' IS NOT NULL ORDER BY rowid",
+        [turn],
+        |row| row.get(0).map(|Json(entry)| entry),
+    )
 }
 
 pub fn any(db: &Db, turn: JobId) -> Result<bool> {

@@ -11,15 +11,19 @@ use serde_json::json;
 use super::Connector;
 use super::commands::FOUND_SHOWN;
 use super::data::privacy;
+use super::grounding::ledger::{Entry, Ledger};
+use super::grounding::{Evidence, mentions};
 use super::limits::{self, Pace};
+use super::metering::Payer;
 use crate::community::admission::{self, Standing};
 use crate::community::directory::{self, Person};
-use crate::community::members::{self, Account};
+use crate::community::members::Account;
 use crate::community::outbox::{Outgoing, Route};
 use crate::community::{MemberId, invites, tokens};
 use crate::config::{Join, Settings};
-use crate::engine::{Engine, Errand, Meter, Progress, Task, Unattended};
+use crate::engine::{Engine, Errand, Fault, Progress, Task};
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
+use crate::matching::search::Found;
 use crate::safety::Verdict;
 use crate::store::{self, Tx};
 use crate::{assets, clock, text};
@@ -105,53 +109,66 @@ impl Handler for Groups {
         let Question { member, route, receipt, text, wants_prose } = job.payload()?;
         // Not as the member: what the group is shown must not tell whom they have blocked.
         let found = self.0.finder.search(member.map(|_| directory::NO_ONE), &text, FOUND_SHOWN).await?;
-        let (payer, meter) = (member.filter(|_| wants_prose), Meter::default());
-        let mut prose = None;
-        if let Some(member) = payer {
-            let written =
-                tokio::time::timeout(MODEL_TIME, self.write(member, &text, &found.people, &meter)).await;
-            prose = written.map_err(Into::into).and_then(|written| written).unwrap_or_else(|error| {
-                tracing::warn!("answering a group with cards alone: {error:#}");
-                None
-            });
+        let (mut markdown, mut charge) = (route.say("group_results", &found)?, None);
+        if let Some(member) = member.filter(|_| wants_prose) {
+            let write = async |errand: Errand<'_>| {
+                let written =
+                    tokio::time::timeout(MODEL_TIME, self.write(errand, &text, &found.people)).await;
+                written.unwrap_or(Err(Fault::TimedOut))
+            };
+            let (written, cost) = self.0.metered(&self.0.config.get(), Payer::new(member), write).await;
+            charge = Some(cost);
+            match written {
+                Ok(Some(words)) => markdown = with_cards(&route, words, &found)?,
+                Ok(None) | Err(Fault::OverLimit(_)) => {}
+                Err(fault) => tracing::warn!("answering a group with cards alone: {fault}"),
+            }
         }
-        let markdown = prose.map_or_else(|| route.say("group_results", &found), Ok)?;
-        let (answer, usage) = (Outgoing { answers: Some(receipt), ..route.message(markdown) }, meter.total());
-        Ok(Next::Done.with(move |tx| {
-            payer.map_or(Ok(()), |member| limits::record_usage(tx, member, usage))?;
-            answer.send(tx)
-        }))
+        let answer = Outgoing { answers: Some(receipt), ..route.message(markdown) };
+        Ok(Next::Done
+            .with(move |tx| charge.map_or(Ok(()), |charge| charge.record(tx)).and_then(|()| answer.send(tx))))
     }
 }
 
 impl Groups {
-    /// The model's answer, unless an allowance or the screener stands in its way.
+    /// The model's answer, unless the screener stands in its way or the cards do not bear it out.
     async fn write(
         &self,
-        member: MemberId,
+        errand: Errand<'_>,
         question: &str,
         people: &[Person],
-        meter: &Meter,
-    ) -> Result<Option<String>> {
-        let (connector, settings) = (&self.0, self.0.config.get());
-        let allowed = settings.limits.clone();
-        let (spent, who) = connector
-            .store
-            .read(move |db| Ok((limits::spent(db, &allowed, member)?, members::get(db, member)?)))
-            .await?;
-        if spent.is_some() || connector.screener.judge(&settings, question, None).await? != Verdict::Allowed {
+    ) -> Result<Option<String>, Fault> {
+        let (connector, settings) = (&self.0, errand.settings);
+        let judge = async |text: &str, asked: Option<&str>| {
+            let verdict =
+                connector.screener.judge(settings, text, asked).await.map_err(anyhow::Error::new)?;
+            Ok::<_, Fault>(verdict == Verdict::Allowed)
+        };
+        if !judge(question, None).await? {
             return Ok(None);
         }
         let instructions = assets::prompt("group", &settings.community)?;
-        let task = Task {
-            instructions: &instructions,
-            input: &json!({ "message": question, "cards": people }).to_string(),
-            schema: None,
-        };
-        let errand = Errand { settings: &settings, member, uid: &who.uid, host: &Unattended, meter };
-        let answer = connector.engine.summarize(errand, task, &mut Progress::default()).await?;
+        let input = json!({ "message": question, "cards": people }).to_string();
+        let task = Task { instructions: &instructions, input: &input, schema: None };
+        let words = connector.engine.complete(errand, task, &mut Progress::default()).await?;
+        let search = Entry { tool: "search_users".into(), result: json!({ "members": people }) };
+        let evidence = Evidence::new(question.into(), instructions.into(), Ledger(vec![search]), true);
+        if let Some(flaw) = evidence.flaw_in(&words) {
+            tracing::warn!("the model {}, so a group gets cards alone", flaw.describe());
+            return Ok(None);
+        }
         // Everyone there reads it, so it is screened whether or not private replies are.
-        let verdict = connector.screener.judge(&settings, &answer, Some(question)).await?;
-        Ok((verdict == Verdict::Allowed).then_some(answer))
+        Ok(judge(&words, Some(question)).await?.then_some(words))
     }
+}
+
+/// `words`, followed by the cards of those whom they name, or else by the cards that match exactly.
+fn with_cards(route: &Route, words: String, found: &Found) -> Result<String> {
+    let named =
+        Vec::from_iter(found.people.iter().filter(|person| mentions(&words, &person.name, &person.handle)));
+    let people = if named.is_empty() && found.is_exact { Vec::from_iter(&found.people) } else { named };
+    if people.is_empty() {
+        return Ok(words);
+    }
+    Ok(format!("{words}\n\n{}", route.say("group_results", json!({ "people": people }))?))
 }

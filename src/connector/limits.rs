@@ -27,10 +27,13 @@ pub enum Spent {
     Budget,
 }
 
+/// The setting for one member's allowance. The others are the whole community's.
+pub const MEMBER_ALLOWANCE: &str = "limits.member_tokens_per_day";
+
 impl Spent {
     pub fn setting(self) -> &'static str {
         match self {
-            Self::Member => "limits.member_tokens_per_day",
+            Self::Member => MEMBER_ALLOWANCE,
             Self::Community => "limits.tokens_per_day",
             Self::Budget => "limits.dollars_per_day",
         }

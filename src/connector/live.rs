@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
+use super::grounding::Evidence;
 use crate::community::MemberId;
 use crate::community::outbox::Route;
 use crate::jobs::JobId;
@@ -28,6 +29,7 @@ pub struct LiveTurn {
     /// which would leave a stale draft on the screen.
     pub screen: Arc<tokio::sync::Mutex<Screen>>,
     draft: Mutex<String>,
+    evidence: Mutex<Evidence>,
 }
 
 /// What the member has been shown of a turn.
@@ -71,6 +73,7 @@ impl LiveTurns {
             began: Instant::now(),
             screen: Arc::default(),
             draft: Mutex::default(),
+            evidence: Mutex::default(),
         });
         self.0.turns.lock().insert(id, turn.clone());
         self.0.began.notify_waiters();
@@ -79,15 +82,20 @@ impl LiveTurns {
 }
 
 impl LiveTurn {
-    /// The reply so far, as Markdown.
+    /// The reply so far, as Markdown, up to the first sentence that is unfinished or in doubt.
     pub fn draft(&self) -> String {
-        self.draft.lock().clone()
+        self.evidence.lock().sound_start(&self.draft.lock()).into()
     }
 }
 
 impl Listing<'_> {
     pub fn show(&self, draft: &str) {
         draft.clone_into(&mut self.turn.draft.lock());
+    }
+
+    /// What the reply is checked against. Never hold it across an await.
+    pub fn evidence(&self) -> MutexGuard<'_, Evidence> {
+        self.turn.evidence.lock()
     }
 
     /// Waits out any preview that is being sent, and allows no more.

@@ -3,15 +3,20 @@
 pub mod agents;
 mod callers;
 mod commands;
+mod community_facts;
 mod compactor;
 pub mod data;
 mod door;
 mod effects;
+mod grounding;
 pub mod groups;
+mod guided;
 mod intake;
 pub mod limits;
 mod linking;
 pub mod live;
+mod metering;
+mod next_steps;
 pub mod outside;
 mod prompt;
 mod requests;
@@ -27,7 +32,7 @@ use std::sync::Arc;
 
 use crate::community::MemberId;
 use crate::community::announcements::Announcer;
-use crate::config::{Config, WebUrl};
+use crate::config::{Config, Settings, WebUrl};
 use crate::engine::{Engine, Fault};
 use crate::jobs::{self, Handler, Next};
 use crate::matching::search::Finder;
@@ -38,6 +43,7 @@ use crate::store::{Db, Store};
 pub use callers::Caller;
 pub use commands::{is_command, menu, parse_command};
 pub use intake::{Inbound, Input, Prepared, accept, set_reachable};
+pub use turn::{Played, play};
 
 /// An unusable answer may be bad luck, but the same again is paid for again.
 const UNUSABLE_ATTEMPTS: u32 = 3;
@@ -74,6 +80,11 @@ impl Connector {
         ]
     }
 
+    /// Where members' own MCP hosts reach the tools.
+    fn public_mcp_url(&self, settings: &Settings) -> WebUrl {
+        settings.mcp.public_url.as_ref().unwrap_or(&self.mcp_url).clone()
+    }
+
     /// Work that no one is waiting for gets a small share of the model.
     fn background_concurrency(&self) -> usize {
         usize::from(self.config.get().model.concurrency.get()).div_ceil(8)
@@ -89,6 +100,7 @@ pub fn is_answering(db: &Db, member: MemberId) -> anyhow::Result<bool> {
 fn after_fault(fault: &Fault, unusable: u32) -> Next {
     match fault {
         Fault::Local(error) => Next::after_error(error),
+        Fault::OverLimit(_) => Next::WaitUntil(limits::next_reset()),
         Fault::Outage { retry_after, .. } => Next::Retry { reason: fault.to_string(), after: *retry_after },
         _ if fault.is_unusable_answer() && unusable + 1 < UNUSABLE_ATTEMPTS => Next::retry(fault.to_string()),
         _ => Next::Fail(fault.to_string()),

@@ -4,13 +4,14 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::clock::{self, DAY};
 use crate::community::members::{self, Member};
-use crate::community::{MemberId, Profile, cards, consent, memory};
+use crate::community::{MemberId, Profile, cards, consent, memory, participation};
 use crate::config::Settings;
 use crate::engine::history::{self, Thread};
+use crate::matching::{introductions, rounds};
 use crate::messaging::inbox;
 use crate::store::Db;
 use crate::{assets, text};
@@ -29,12 +30,20 @@ struct Record<'a> {
     handle: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     app_language: Option<&'a str>,
+    /// The private summary, unless the card says the same.
     #[serde(flatten)]
     profile: Option<Profile>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     insights: Vec<String>,
-    has_card: bool,
-    /// Taps and deliveries happen outside the conversation, so the model learns of them here.
+    card: Option<Profile>,
+    // Taps and deliveries happen outside the conversation, so the model learns of them here.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_paused: bool,
+    in_rounds: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_round: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    introductions: Vec<introductions::Current>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     relays_today: Vec<String>,
     relays_awaiting_their_tap: u32,
@@ -43,44 +52,74 @@ struct Record<'a> {
 /// What a turn starts from.
 pub struct Briefing {
     pub member: Member,
-    pub system: String,
     pub thread: Thread,
+    record: String,
+    is_new: bool,
+    /// The community's questions, while the member is still to be asked them.
+    questions: Vec<String>,
 }
 
 pub fn briefing(db: &Db, settings: &Settings, member: MemberId) -> Result<Briefing> {
     let (member, thread) = (members::get(db, member)?, history::thread(db, member)?);
-    Ok(Briefing { system: system(db, settings, &member, &thread)?, member, thread })
-}
-
-fn system(db: &Db, settings: &Settings, member: &Member, thread: &Thread) -> Result<String> {
-    let memory = memory::get(db, member.id)?;
-    let is_new = memory.turns == 0
+    let (memory, taking_part) = (memory::get(db, member.id)?, participation::get(db, member.id)?);
+    let card = cards::get(db, member.id)?.map(|card| card.profile);
+    let is_new = card.is_none()
+        && memory.turns == 0
         && memory.profile.is_none()
         && thread.exchanges.is_empty()
         && !memory::has_activity(db, member.id)?;
-    let record = Record {
+    // A card ends the first day, and so does declining one for long enough.
+    let is_onboarding = card.is_none() && memory.turns < ONBOARDING_TURNS;
+    let questions =
+        settings.community.questions().into_iter().filter(|_| is_onboarding).map(Into::into).collect();
+    let next_round = settings.rounds.schedule.map(|_| rounds::next_at(db)).transpose()?.flatten();
+    let record = serde_json::to_string(&Record {
         name: &member.name,
         handle: &member.handle,
         app_language: member.language.as_deref(),
-        profile: memory.profile,
-        insights: insights(db, member.id, thread)?,
-        has_card: cards::get(db, member.id)?.is_some(),
-        relays_today: inbox::traffic(db, member.id, clock::now() - DAY)?,
+        profile: memory.profile.filter(|profile| Some(profile) != card.as_ref()),
+        insights: insights(db, member.id, &thread)?,
+        card,
+        is_paused: taking_part.is_paused,
+        in_rounds: taking_part.in_rounds == Some(true),
+        next_round: next_round.map(|at| settings.community.time_zone.show_with_weekday(at)),
+        introductions: introductions::current(db, member.id)?,
+        relays_today: inbox::traffic(db, member.id, clock::now() - DAY)?.iter().map(describe).collect(),
         relays_awaiting_their_tap: consent::open_relays(db, member.id)?,
-    };
-    assets::prompt(
-        "connector",
-        json!({
-            "persona": settings.persona.prompt.as_ref().unwrap_or(&PERSONA).trim(),
-            "today": clock::date(clock::now()),
-            "community": settings.community.name,
-            "purpose": settings.community.purpose,
-            // A card ends the first day, and so does declining one for long enough.
-            "questions": (!record.has_card && memory.turns < ONBOARDING_TURNS).then(|| settings.community.questions()),
-            "is_new": is_new,
-            "record": serde_json::to_string(&record)?,
-        }),
-    )
+    })?;
+    Ok(Briefing { member, thread, record, is_new, questions })
+}
+
+impl Briefing {
+    /// The system prompt. A guided model gets `actions`, by name and description, in place of the rules for tools.
+    pub fn system(&self, settings: &Settings, actions: Option<Vec<(String, String)>>) -> Result<String> {
+        let mut values = self.onboarding();
+        values["persona"] = settings.persona.prompt.as_ref().unwrap_or(&PERSONA).trim().into();
+        values["today"] = settings.community.time_zone.day(clock::now()).into();
+        values["community"] = json!(settings.community.name);
+        values["purpose"] = json!(settings.community.purpose);
+        values["actions"] = json!(actions);
+        values["record"] = self.record.as_str().into();
+        assets::prompt("connector", values)
+    }
+
+    /// The values of the prompt's part on getting to know the member.
+    pub fn onboarding(&self) -> Value {
+        json!({ "is_new": self.is_new, "questions": self.questions })
+    }
+
+    /// Lets go of the rest, which would otherwise be held while the model thinks.
+    pub fn into_thread(self) -> Thread {
+        self.thread
+    }
+}
+
+fn describe(relay: &inbox::Traffic) -> String {
+    match (relay.is_own, relay.is_delivered) {
+        (true, true) => format!("sent to {}, delivered", relay.handle),
+        (true, false) => format!("sent to {}, not yet delivered", relay.handle),
+        (false, _) => format!("received from {}", relay.handle),
+    }
 }
 
 /// The newest insights, less those whose saving the thread still shows: adding one here would

@@ -77,10 +77,7 @@ fn apply(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, shar
         Shared::Reply { target, text } => replies::answer(tx, settings, member, route, target, text),
         Shared::Card { text, times_hidden } => {
             let is_overtaken = memory::get(tx, member)?.times_hidden > *times_hidden;
-            let labels =
-                |name| Ok::<_, anyhow::Error>([route.say(name, ())?, wording::say(Some("en"), name, ())?]);
-            let profile = Profile::typed(text, &labels("label_interests")?, &labels("label_looking_for")?);
-            cards::publish(tx, member, &profile, Author::Member)?;
+            cards::publish(tx, member, &typed_card(route, text)?, Author::Member)?;
             if is_overtaken {
                 return cards::hide_again(tx, member);
             }
@@ -102,6 +99,12 @@ fn apply(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, shar
             result => route.tell(tx, "relay_result", result),
         },
     }
+}
+
+/// A card from its text, whose labels may be in the member's language or in English.
+pub fn typed_card(route: &Route, text: &str) -> Result<Profile> {
+    let labels = |name| Ok::<_, anyhow::Error>([route.say(name, ())?, wording::say(Some("en"), name, ())?]);
+    Ok(Profile::typed(text, &labels("label_interests")?, &labels("label_looking_for")?))
 }
 
 impl Shared {

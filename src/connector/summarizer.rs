@@ -7,12 +7,13 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Connector, after_fault, limits};
+use super::metering::Payer;
+use super::{Connector, after_fault};
 use crate::assets;
 use crate::clock::{self, Millis, SECOND};
-use crate::community::{MemberId, Profile, members, memory, offers};
+use crate::community::{MemberId, Profile, memory, offers};
 use crate::config::Settings;
-use crate::engine::{Errand, Fault, Host, Meter, Progress, Task, window};
+use crate::engine::{Errand, Fault, Host, Progress, Task, window};
 use crate::jobs::{self, Handler, Job, JobId, Next, Outcome, Policy};
 use crate::safety::Verdict;
 use crate::safety::events::{self, Subject};
@@ -45,40 +46,27 @@ impl Handler for Summarizer {
     async fn run(&self, job: &Job) -> Result<Outcome> {
         let member: MemberId = job.key.parse()?;
         let settings = self.0.config.get();
-        let allowed = settings.limits.clone();
-        let (spent, who, known) = self
-            .0
-            .store
-            .read(move |db| {
-                Ok((
-                    limits::spent(db, &allowed, member)?,
-                    members::get(db, member)?,
-                    memory::get(db, member)?,
-                ))
-            })
-            .await?;
-        let mut draft = match job.payload::<Option<Draft>>()?.filter(Draft::is_paid_for) {
-            Some(draft) => draft,
-            None if spent.is_some() => return Ok(Next::WaitUntil(limits::next_reset()).into()),
-            None => Draft { turns: known.turns, ..Draft::default() },
-        };
+        let known = self.0.store.read(move |db| memory::get(db, member)).await?;
+        let begun = job.payload::<Option<Draft>>()?.filter(Draft::is_paid_for);
+        let payer = Payer { id: member, has_begun: begun.is_some() };
+        let mut draft = begun.unwrap_or_else(|| Draft { turns: known.turns, ..Draft::default() });
 
-        let (id, meter) = (job.id, Meter::default());
+        let id = job.id;
         let host = DraftKeeper { store: &self.0.store, job: id, turns: draft.turns };
-        let errand = Errand { settings: &settings, member, uid: &who.uid, host: &host, meter: &meter };
-        let judged = self.write(errand, known.profile, &mut draft).await;
-        let usage = meter.total();
+        let write = async |errand: Errand<'_>| {
+            self.write(Errand { host: &host, ..errand }, known.profile, &mut draft).await
+        };
+        let (judged, charge) = self.0.metered(&settings, payer, write).await;
         let verdict = match judged {
             Ok(verdict) => verdict,
             Err(fault) => {
-                return Ok(after_fault(&fault, job.failures).with(move |tx| {
-                    limits::record_usage(tx, member, usage).and_then(|()| jobs::save(tx, id, &draft))
-                }));
+                let keep = move |tx: &Tx<'_>| charge.record(tx).and_then(|()| jobs::save(tx, id, &draft));
+                return Ok(after_fault(&fault, job.failures).with(keep));
             }
         };
 
         Ok(Next::Done.with(move |tx| {
-            limits::record_usage(tx, member, usage)?;
+            charge.record(tx)?;
             let profile = draft.profile.as_ref().filter(|_| verdict == Verdict::Allowed);
             memory::save_summary(tx, member, draft.turns, profile)?;
             if let Some(profile) = profile {
@@ -104,7 +92,7 @@ impl Summarizer {
     ) -> Result<Verdict, Fault> {
         let engine = &self.0.engine;
         if draft.profile.is_none() {
-            let room = errand.settings.model.context_tokens.get() as usize / 2;
+            let room = engine.prompt_tokens(errand.settings).await? / 2;
             // A profile is made of the member's own words.
             let said = window::abridged(&engine.recent(errand).await?, window::is_question);
             let input =
@@ -112,7 +100,7 @@ impl Summarizer {
             let instructions = assets::prompt("summarizer", ())?;
             let task =
                 Task { instructions: &instructions, input: &input.to_string(), schema: Some(&schema()) };
-            let reply = engine.summarize(errand, task, &mut draft.progress).await?;
+            let reply = engine.complete(errand, task, &mut draft.progress).await?;
             // A small model may just repeat its instructions.
             draft.profile =
                 parse(&reply).filter(|profile| !instructions.contains(profile.summary.trim_end_matches('.')));

@@ -3,12 +3,16 @@
 use anyhow::Result;
 use serde_json::Value;
 
+use super::commands::{card, people};
 use super::data::erasure;
-use super::turn;
+use super::sharing::{self, Shared};
+use super::{next_steps, turn};
 use crate::clock::Millis;
 use crate::community::consent::{self, Decision, Subject};
 use crate::community::outbox::{Acknowledgement, Route, Step};
-use crate::community::{MemberId, announcements, cards, organisers, reports, transcript};
+use crate::community::{
+    MemberId, announcements, cards, directory, identities, organisers, reports, transcript,
+};
 use crate::config::Settings;
 use crate::matching::{introductions, rounds};
 use crate::messaging::{asking, relay};
@@ -33,10 +37,13 @@ pub fn answer(
         }
         (rounds::PREFIX, rest) => rounds::tap(tx, settings, member, route, rest)?,
         (reports::PREFIX, rest) => reports::tap(tx, member, route, rest)?,
+        (next_steps::MEET, rest) => next_steps::meet(tx, member, route, rest)?,
+        (next_steps::WRITE, rest) => next_steps::write(tx, route, rest)?,
         _ => decide(tx, settings, member, route, choice)?,
     };
+    let settled = matches!(step, Step::Taken);
     let text = if let Step::Remark(remark) = step { Some(remark) } else { None };
-    Acknowledgement { to: route.clone(), receipt: receipt.clone(), settled: text.is_none(), text }.send(tx)
+    Acknowledgement { to: route.clone(), receipt: receipt.clone(), settled, text }.send(tx)
 }
 
 fn decide(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, choice: &str) -> Result<Step> {
@@ -61,6 +68,27 @@ fn decide(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, cho
         Decision::Yes(Subject::Forget) => {
             return erasure::erase(tx, member, Some(route)).map(|()| Step::Taken);
         }
+        Decision::Yes(Subject::HideCard) => return card::hide(tx, member, route).map(|()| Step::Taken),
+        Decision::Yes(Subject::Handle(handle)) => {
+            return sharing::share(tx, settings, member, route, &Shared::Handle(handle))
+                .map(|()| Step::Taken);
+        }
+        Decision::Yes(Subject::Block { other, .. } | Subject::Report { about: other, .. })
+            if identities::is_removed(tx, other)? =>
+        {
+            "tap_gone"
+        }
+        Decision::Yes(Subject::Block { other, is_blocked }) => {
+            people::apply_block(tx, member, route, &directory::person(tx, other)?, is_blocked)?;
+            return Ok(Step::Taken);
+        }
+        Decision::Yes(Subject::Report { about, reason }) => {
+            people::file_report(tx, member, route, &directory::person(tx, about)?, &reason)?;
+            return Ok(Step::Taken);
+        }
+        Decision::No(
+            Subject::HideCard | Subject::Handle(_) | Subject::Block { .. } | Subject::Report { .. },
+        ) => "nothing_changed",
         Decision::No(Subject::Card(_)) => "card_declined",
         Decision::No(Subject::Relay { .. } | Subject::Announcement(_)) => "relay_cancelled",
         Decision::No(Subject::ClearMemory | Subject::Forget) => "nothing_erased",

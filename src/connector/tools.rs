@@ -7,12 +7,14 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::commands::{self, in_words};
+use super::grounding::ledger::Entry;
 use super::limits::{self, Pace};
 use super::sharing::{self, Shared};
-use super::{Caller, Connector, effects, outside, screening};
+use super::{Caller, Connector, community_facts, effects, outside, screening};
 use crate::community::directory::{self, Lookup, Person};
 use crate::community::{MemberId, cards, memory};
-use crate::config::Settings;
+use crate::config::{Settings, WebUrl};
 use crate::engine::tools::{self, Tool};
 use crate::matching::{introductions, wishes};
 use crate::messaging::inbox;
@@ -31,6 +33,9 @@ const EARLIER_MESSAGES: u32 = 5;
 
 pub static SOCIAL: LazyLock<Vec<Tool>> = LazyLock::new(|| tools::load("prompts/social-tools.json"));
 
+/// Those that only the Connector has, and not a member's own MCP host.
+pub static IN_TURN: LazyLock<Vec<Tool>> = LazyLock::new(|| tools::load("prompts/turn-tools.json"));
+
 enum Call {
     Search(Search),
     Read(Read),
@@ -42,6 +47,7 @@ enum Read {
     Updates,
     OwnProfile,
     Stats,
+    Community(Question),
 }
 
 /// Its JSON tells one call from another within a turn.
@@ -52,6 +58,12 @@ enum Change {
     CollectMessages,
     Introduce(Named),
     Wish(Wish),
+    Command(in_words::Request),
+}
+
+#[derive(Deserialize)]
+struct Question {
+    question: String,
 }
 
 #[derive(Deserialize)]
@@ -89,22 +101,26 @@ pub fn is_social(name: &str) -> bool {
 /// Runs a tool. A wrong call gets `{"error": …}`.
 pub async fn call(connector: &Connector, caller: Caller, name: &str, arguments: &str) -> Result<Value> {
     tracing::debug!(tool = name, "tool call");
-    if !is_social(name) {
+    let mut own = SOCIAL.iter().chain(IN_TURN.iter().filter(|_| caller.turn.is_some()));
+    let Some(tool) = own.find(|tool| tool.name == name) else {
         return outside::call(connector, &caller, name, arguments).await;
-    }
-    let call = match parse(name, arguments) {
-        Err(fault) => return Ok(json!({ "error": fault })),
-        Ok(Call::Search(call)) => return search(connector, caller.member, call).await,
-        Ok(Call::Read(call)) => return connector.store.read(move |db| read(db, caller.member, call)).await,
-        Ok(Call::Change(call)) => call,
     };
     let settings = connector.config.get();
+    let call = match parse(tool, arguments) {
+        Err(fault) => return Ok(json!({ "error": fault })),
+        Ok(Call::Search(call)) => return search(connector, caller.member, call).await,
+        Ok(Call::Read(call)) => {
+            return connector.store.read(move |db| read(db, &settings, caller.member, call)).await;
+        }
+        Ok(Call::Change(call)) => call,
+    };
     let to_screen = match &call {
+        Change::Command(request) => request.card_text(),
         Change::Send(Letter { message, .. }) => {
-            Some(message).filter(|message| relay::fault_in(message).is_none())
+            Some(message.as_str()).filter(|message| relay::fault_in(message).is_none())
         }
         // In a turn it comes from words that were screened already.
-        Change::SaveInsight(Insight { insight }) => Some(insight)
+        Change::SaveInsight(Insight { insight }) => Some(insight.as_str())
             .filter(|insight| caller.turn.is_none() && insight.len() <= 4 * memory::INSIGHT_CHARS),
         Change::CollectMessages | Change::Introduce(_) | Change::Wish(_) => None,
     };
@@ -127,10 +143,11 @@ pub async fn call(connector: &Connector, caller: Caller, name: &str, arguments: 
             judged => judged.ok().and_then(Result::ok),
         };
     }
+    let mcp_url = connector.public_mcp_url(&settings);
     connector
         .store
         .write(move |tx| {
-            let act = || change(tx, &settings, &caller, &call, verdict);
+            let act = || change(tx, &settings, &mcp_url, &caller, &call, verdict);
             match caller.turn {
                 Some(turn) => effects::once(tx, turn, &call, act),
                 None => act(),
@@ -139,10 +156,23 @@ pub async fn call(connector: &Connector, caller: Caller, name: &str, arguments: 
         .await
 }
 
-fn parse(name: &str, arguments: &str) -> Result<Call, String> {
-    let unknown = || "there is no such tool".to_owned();
-    let tool = SOCIAL.iter().find(|tool| tool.name == name).ok_or_else(unknown)?;
-    Ok(match name {
+/// [`call`], for a caller who came over MCP. A harnessd run's result is kept, since its turn does not see it.
+pub async fn call_remotely(
+    connector: &Connector,
+    caller: Caller,
+    name: &str,
+    arguments: String,
+) -> Result<Value> {
+    let turn = caller.turn;
+    let entry = Entry { tool: name.into(), result: call(connector, caller, name, &arguments).await? };
+    let Some(turn) = turn else { return Ok(entry.result) };
+    connector.store.write(move |tx| effects::note(tx, turn, &entry, &arguments).map(|()| entry.result)).await
+}
+
+fn parse(tool: &Tool, arguments: &str) -> Result<Call, String> {
+    Ok(match tool.name.as_str() {
+        community_facts::TOOL => Call::Read(Read::Community(tool.arguments(arguments)?)),
+        "run_command" => Call::Change(Change::Command(tool.arguments(arguments)?)),
         "search_users" => Call::Search(tool.arguments(arguments)?),
         "get_user_profile" => Call::Read(Read::Profile(tool.arguments(arguments)?)),
         "get_updates" => Call::Read(Read::Updates),
@@ -153,7 +183,7 @@ fn parse(name: &str, arguments: &str) -> Result<Call, String> {
         "get_my_messages" => Call::Change(Change::CollectMessages),
         "request_introduction" => Call::Change(Change::Introduce(tool.arguments(arguments)?)),
         "save_wish" => Call::Change(Change::Wish(tool.arguments(arguments)?)),
-        _ => return Err(unknown()),
+        _ => return Err("there is no such tool".into()),
     })
 }
 
@@ -170,7 +200,7 @@ async fn search(connector: &Connector, member: MemberId, Search { query, limit }
     Ok(result)
 }
 
-fn read(db: &Db, member: MemberId, call: Read) -> Result<Value> {
+fn read(db: &Db, settings: &Settings, member: MemberId, call: Read) -> Result<Value> {
     Ok(match call {
         Read::Profile(Named { name }) => match directory::look_up(db, &name)? {
             Lookup::Found(person) => json!({ "has_card": person.card.is_some(), "member": person }),
@@ -189,6 +219,7 @@ fn read(db: &Db, member: MemberId, call: Read) -> Result<Value> {
                 "wishes": Vec::from_iter(wishes::of(db, member)?.into_iter().map(|(_, wish)| wish)),
             })
         }
+        Read::Community(Question { question }) => community_facts::look_up(db, settings, &question)?,
         Read::Stats => json!(directory::totals(db)?),
     })
 }
@@ -197,6 +228,7 @@ fn read(db: &Db, member: MemberId, call: Read) -> Result<Value> {
 fn change(
     tx: &Tx<'_>,
     settings: &Settings,
+    mcp_url: &WebUrl,
     caller: &Caller,
     call: &Change,
     verdict: Option<Verdict>,
@@ -223,6 +255,21 @@ fn change(
         Change::Introduce(Named { name }) => match &caller.route {
             Some(route) => json!(introductions::request(tx, member, route, name, false)?),
             None => json!({ "error": UNREACHABLE }),
+        },
+        Change::Command(request) => match (&caller.route, verdict) {
+            (None, _) => json!({ "error": UNREACHABLE }),
+            (Some(route), Some(Verdict::Allowed)) => in_words::run(
+                &commands::Call { tx, settings, mcp_url, member, route, arguments: "" },
+                request,
+            )?,
+            (Some(route), Some(Verdict::Blocked(categories))) => {
+                screening::refuse(tx, member, route, Subject::Card, &categories)?;
+                json!({ "status": "not_done_refused_by_the_safety_check" })
+            }
+            (Some(route), None) => {
+                route.tell(tx, "unscreened", json!({ "subject": Subject::Card.name() }))?;
+                json!({ "status": "not_done_the_safety_check_is_down" })
+            }
         },
         Change::Wish(Wish { wish }) => json!(wishes::add(tx, member, wish)?),
         Change::Send(letter) => send(tx, settings, caller, letter, verdict)?,

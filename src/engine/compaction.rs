@@ -49,7 +49,7 @@ impl Engine {
                     input: &input.to_string(),
                     schema: None,
                 };
-                let notes = self.summarize(errand, task, &mut Progress::default()).await?;
+                let notes = self.complete(errand, task, &mut Progress::default()).await?;
                 digest = Some(text::clip(&notes, DIGEST_CHARS));
             }
             let (read, first_seq) = (thread.first_seq, exchanges[0].seq + count as i64);

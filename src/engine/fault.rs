@@ -76,6 +76,9 @@ pub enum Fault {
     NotOurs,
     #[error("the turn ran past model.turn_seconds")]
     TimedOut,
+    /// The allowance that this setting gives is used up for today.
+    #[error("{0} is used up until midnight UTC")]
+    OverLimit(&'static str),
     /// Our own side failed, most likely the store.
     #[error(transparent)]
     Local(#[from] anyhow::Error),

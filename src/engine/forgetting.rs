@@ -4,9 +4,8 @@ use std::ops::RangeInclusive;
 
 use anyhow::Result;
 
-use super::{Engine, Fault, harness, history};
+use super::history;
 use crate::clock::Millis;
-use crate::config::Settings;
 use crate::jobs;
 use crate::store::Tx;
 
@@ -14,14 +13,6 @@ use crate::store::Tx;
 pub const REMOTE: &str = "forget.remote";
 /// How a line begins that quotes the message a member replied to.
 pub const QUOTING: &str = "[In reply to ";
-
-impl Engine {
-    /// Does nothing once harnessd is no longer the engine.
-    pub async fn delete_remote(&self, settings: &Settings, conversation: &str) -> Result<(), Fault> {
-        let Some(api) = harness::Api::new(&self.client, settings) else { return Ok(()) };
-        api.delete_conversation(conversation).await
-    }
-}
 
 /// Notes that harnessd may hold `conversation`, before it does.
 pub fn note_remote(tx: &Tx<'_>, member: i64, conversation: &str) -> Result<()> {

@@ -52,6 +52,18 @@ pub struct Function {
     pub arguments: String,
 }
 
+impl ToolCall {
+    /// A call that no provider made.
+    pub fn new(function: Function) -> Self {
+        Self { id: Self::new_id(), function, ..Self::default() }
+    }
+
+    /// Nine letters and digits, the only form that Mistral takes.
+    pub fn new_id() -> String {
+        std::iter::repeat_with(fastrand::alphanumeric).take(9).collect()
+    }
+}
+
 impl Message {
     pub fn new(role: Role, content: impl Into<String>) -> Self {
         Self {
@@ -61,6 +73,10 @@ impl Message {
             tool_call_id: None,
             echo: Echo::new(),
         }
+    }
+
+    pub fn calling(tool_calls: Vec<ToolCall>) -> Self {
+        Self { content: None, tool_calls, ..Self::new(Role::Assistant, "") }
     }
 
     pub fn result_of(call: &ToolCall, content: String) -> Self {

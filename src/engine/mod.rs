@@ -7,13 +7,14 @@ pub mod forgetting;
 pub mod harness;
 pub mod history;
 mod message;
-pub mod probe;
+mod provider;
 pub mod tools;
 mod voice;
 pub mod window;
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -29,11 +30,50 @@ use crate::config::Settings;
 use crate::health::{Health, State};
 use crate::store::{Store, Tx};
 
+pub use builtin::{Guide, Prompter, call_start};
 pub use compaction::Compaction;
 pub use fault::Fault;
 use history::{Exchange, Remote, Thread};
-pub use message::Message;
+pub use message::{Function, Message, tokens};
 use tools::Tool;
+
+/// This many refused requests in a row mean that the model is down, whatever reason each gave.
+const MAX_REFUSALS: u32 = 3;
+
+/// What runs the model: the built-in engine, or harnessd.
+#[async_trait]
+trait Backend: Send + Sync {
+    /// Answers a member, carrying on from `progress` and adding to it.
+    async fn answer(
+        &self,
+        engine: &Engine,
+        errand: Errand<'_>,
+        turn: Turn<'_>,
+        progress: &mut Progress,
+    ) -> Result<Answer, Fault>;
+
+    async fn complete(
+        &self,
+        errand: Errand<'_>,
+        task: Task<'_>,
+        progress: &mut Progress,
+    ) -> Result<String, Fault>;
+
+    /// The end of its own copy of the member's conversation, if it keeps one.
+    async fn recent(&self, errand: Errand<'_>, conversation: Option<&str>) -> Result<Vec<Exchange>, Fault>;
+
+    /// Deletes its own copy of a conversation.
+    async fn forget(&self, settings: &Settings, conversation: &str) -> Result<(), Fault>;
+
+    /// The most tokens in a prompt.
+    async fn prompt_tokens(&self, settings: &Settings) -> Result<usize, Fault>;
+
+    /// Whether turns should come with a [`Guide`].
+    async fn is_guided(&self, settings: &Settings) -> Result<bool, Fault>;
+
+    /// Counts a turn in which the model had its tools, towards [`Backend::is_guided`].
+    fn note_honesty(&self, settings: &Settings, has_invented: bool);
+}
 
 /// What the engine needs from the layer above: a place to keep progress and, for a turn, tools and an audience.
 #[async_trait]
@@ -95,6 +135,18 @@ impl Progress {
         self.run.as_ref().map(|run| run.conversation.as_str())
     }
 
+    /// Goes back to just before `answer`'s words, so that they are written again but nothing is done again.
+    pub fn before(answer: Answer) -> Self {
+        Self { work: answer.exchange.work, run: None }
+    }
+
+    /// Each tool that the built-in engine has called, with its result.
+    pub fn results(&self) -> impl Iterator<Item = (&str, &str)> {
+        let calls = self.work.iter().flat_map(|message| &message.tool_calls);
+        let results = self.work.iter().filter(|message| message.tool_call_id.is_some());
+        calls.zip(results).map(|(call, result)| (call.function.name.as_str(), result.text()))
+    }
+
     /// Ends the turn with `answer`.
     pub fn conclude(&mut self, asked: &str, answer: String) -> Exchange {
         Exchange { asked: asked.into(), work: std::mem::take(&mut self.work), answer, ..Exchange::default() }
@@ -118,9 +170,18 @@ pub struct Turn<'a> {
     pub thread: Thread,
     /// How many earlier attempts failed.
     pub failures: u32,
+    /// Set where [`Engine::is_guided`] says so.
+    pub guide: Option<&'a dyn Guide>,
+    /// Why an earlier reply was not shown. The model reads it, but the history does not keep it.
+    pub correction: Option<&'a str>,
 }
 
 impl Turn<'_> {
+    /// `question`, followed by the correction if there is one.
+    fn corrected<'q>(&self, question: &'q str) -> Cow<'q, str> {
+        self.correction.map_or(question.into(), |correction| format!("{question}\n\n{correction}").into())
+    }
+
     /// The notes join the one system message: many chat templates allow no second.
     fn system_with_notes(&self) -> Result<Cow<'_, str>> {
         let Some(digest) = &self.thread.digest else { return Ok(self.system.into()) };
@@ -142,6 +203,12 @@ pub struct Answer {
 }
 
 impl Answer {
+    /// Notes that the member will not see the model's words, so that no engine goes on as if they had.
+    pub fn disown(&mut self) {
+        self.exchange.echo.clear();
+        self.remote = self.remote.as_ref().map(Remote::stale);
+    }
+
     /// Adds it to the member's history.
     pub fn remember(&self, tx: &Tx<'_>, member: i64) -> Result<()> {
         history::append(tx, member, &self.exchange)?;
@@ -192,15 +259,33 @@ pub struct Engine {
     store: Store,
     health: Health,
     client: reqwest::Client,
-    provider: builtin::Provider,
-    /// Model calls in flight, first come first served. A member has one turn at a time, so no one can crowd it.
-    slots: Arc<Semaphore>,
+    built_in: builtin::BuiltIn,
+    harness: harness::Harness,
+    /// How many calls in a row have been refused.
+    refusals: AtomicU32,
+}
+
+/// The names of the models that the provider offers.
+pub async fn models(client: &reqwest::Client, settings: &Settings) -> Result<Vec<String>, Fault> {
+    provider::Provider::new(client.clone(), Arc::new(Semaphore::new(1))).models(&settings.model).await
 }
 
 impl Engine {
     pub fn new(store: Store, client: reqwest::Client, health: Health, settings: &Settings) -> Self {
+        // Model calls in flight, first come first served. A member has one turn at a time, so no one can crowd it.
         let slots = Arc::new(Semaphore::new(settings.model.concurrency.get().into()));
-        Self { store, health, provider: builtin::Provider::new(client.clone(), slots.clone()), client, slots }
+        Self {
+            store,
+            health,
+            built_in: builtin::BuiltIn::new(client.clone(), slots.clone()),
+            harness: harness::Harness::new(client.clone(), slots),
+            client,
+            refusals: AtomicU32::new(0),
+        }
+    }
+
+    fn backend(&self, settings: &Settings) -> &dyn Backend {
+        if settings.harness.url.is_some() { &self.harness } else { &self.built_in }
     }
 
     pub fn is_configured(settings: &Settings) -> bool {
@@ -219,27 +304,17 @@ impl Engine {
         turn: Turn<'_>,
         progress: &mut Progress,
     ) -> Result<Answer, Fault> {
-        let deadline = deadline(errand.settings);
-        self.noting_health(match harness::Api::new(&self.client, errand.settings) {
-            Some(api) => self.answer_remotely(api, errand, turn, progress, deadline).await,
-            None => within(deadline, builtin::Run::new(self, errand, turn).finish(progress)).await,
-        })
+        self.noting_health(self.backend(errand.settings).answer(self, errand, turn, progress).await)
     }
 
     /// Has a summary, notes or a judgment written.
-    pub async fn summarize(
+    pub async fn complete(
         &self,
         errand: Errand<'_>,
         task: Task<'_>,
         progress: &mut Progress,
     ) -> Result<String, Fault> {
-        let deadline = deadline(errand.settings);
-        self.noting_health(match harness::Api::new(&self.client, errand.settings) {
-            Some(api) => self.summarize_remotely(api, errand, task, progress, deadline).await,
-            None => {
-                within(deadline, self.provider.complete(&errand.settings.model, &task, errand.meter)).await
-            }
-        })
+        self.noting_health(self.backend(errand.settings).complete(errand, task, progress).await)
     }
 
     /// The member's last 50 messages.
@@ -249,29 +324,55 @@ impl Engine {
             .store
             .read(move |db| Ok((history::start(db, member)?, history::recent(db, member)?)))
             .await?;
-        // harnessd's copy also has the replies that the screener blocked.
-        let api =
-            harness::Api::new(&self.client, errand.settings).filter(|_| !errand.settings.safety.replies);
-        let Some(api) = api else { return Ok(ours) };
-        let mut theirs = api
-            .transcript(thread.remote.conversation.as_deref().unwrap_or(errand.uid))
-            .await?
-            .unwrap_or_default()
-            .exchanges;
-        let theirs = theirs.split_off(theirs.len().saturating_sub(history::RECENT as usize));
+        let theirs =
+            self.backend(errand.settings).recent(errand, thread.remote.conversation.as_deref()).await?;
         // harnessd has fewer after `/new`, a compaction, or a restart without its conversation store.
         Ok(if theirs.len() < ours.len() { ours } else { theirs })
     }
 
+    /// Deletes a conversation at harnessd. It does nothing once harnessd is no longer the engine.
+    pub async fn delete_remote(&self, settings: &Settings, conversation: &str) -> Result<(), Fault> {
+        self.backend(settings).forget(settings, conversation).await
+    }
+
+    /// The most tokens in a prompt: `model.context_tokens`, or less if a local server says that it holds less.
+    pub async fn prompt_tokens(&self, settings: &Settings) -> Result<usize, Fault> {
+        self.backend(settings).prompt_tokens(settings).await.inspect_err(|fault| self.note_fault(fault))
+    }
+
+    /// Whether the next turn should come with a [`Guide`], by `model.mode`.
+    pub async fn is_guided(&self, settings: &Settings) -> Result<bool, Fault> {
+        self.backend(settings).is_guided(settings).await.inspect_err(|fault| self.note_fault(fault))
+    }
+
+    /// Tells `model.mode = "auto"` whether a turn without a guide had to be corrected.
+    pub fn note_honesty(&self, settings: &Settings, has_invented: bool) {
+        self.backend(settings).note_honesty(settings, has_invented);
+    }
+
     fn noting_health<T>(&self, result: Result<T, Fault>) -> Result<T, Fault> {
         match &result {
-            Ok(_) => self.health.set("model", State::Ok),
-            Err(Fault::Outage { .. } | Fault::Misconfigured(_) | Fault::Garbled(_) | Fault::Empty) => {
-                self.health.set("model", State::Down)
+            Ok(_) => {
+                self.refusals.store(0, Ordering::Relaxed);
+                self.health.set("model", State::Ok);
             }
-            Err(_) => false,
-        };
+            Err(fault) => self.note_fault(fault),
+        }
         result
+    }
+
+    fn note_fault(&self, fault: &Fault) {
+        let is_down = match fault {
+            Fault::Outage { .. } | Fault::Misconfigured(_) | Fault::Garbled(_) | Fault::Empty => true,
+            // One may be about its own request. Providers also word an empty balance or a closed account this way.
+            Fault::Rejected(_) | Fault::TooLong | Fault::TimedOut => {
+                self.refusals.fetch_add(1, Ordering::Relaxed) >= MAX_REFUSALS - 1
+            }
+            Fault::Looped | Fault::NotOurs | Fault::OverLimit(_) | Fault::Local(_) => false,
+        };
+        if is_down {
+            self.health.set("model", State::Down);
+        }
     }
 }
 

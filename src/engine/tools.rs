@@ -50,7 +50,7 @@ impl Tool {
     }
 
     /// Whether someone else's server defined it, and so a provider may refuse its schema.
-    pub(super) fn is_outside(&self) -> bool {
+    pub fn is_outside(&self) -> bool {
         self.name.starts_with("mcp_")
     }
 

@@ -17,6 +17,7 @@ use crate::clock::{self, Millis, SECOND};
 use crate::store::{Tx, Unavailable};
 
 pub use dispatcher::Queue;
+pub use runner::settle;
 pub use table::*;
 
 pub type JobId = i64;

@@ -35,6 +35,11 @@ pub async fn attempt(store: &Store, handler: Arc<dyn Handler>, job: Job) {
     }
 }
 
+/// Commits the outcome of a job that was run outside the queue.
+pub async fn settle(store: &Store, job: Job, outcome: Outcome) -> Result<()> {
+    commit(store, &Arc::new(job), outcome, None).await
+}
+
 /// Commits the outcome, waiting for as long as the disk refuses it.
 async fn commit(
     store: &Store,

@@ -108,6 +108,16 @@ pub fn followers(db: &Db, job: &Job, limit: u32) -> Result<Vec<Job>> {
     )
 }
 
+/// The jobs in a line that have not failed, oldest first. It is for short lines that no dispatcher works.
+pub fn line(db: &Db, kind: &str, key: &str) -> Result<Vec<Job>> {
+    db.all(
+        "SELECT id, kind, key, failures, created_at, payload FROM jobs
+         WHERE kind = ? AND key = ? AND state != 'failed' ORDER BY id",
+        (kind, key),
+        read_job,
+    )
+}
+
 /// Removes a follower whose work the head of its line has taken over.
 pub fn absorb(tx: &Tx<'_>, follower: JobId) -> Result<()> {
     tx.run("DELETE FROM jobs WHERE id = ? AND state = 'waiting'", [follower])?;

@@ -185,18 +185,24 @@ pub fn show(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route) -
         &[("join_rounds", "in"), ("no_thanks", "out")]
     };
     let choices = actions.iter().map(|(label, action)| route.choice(label, format!("{PREFIX}{action}")));
-    route.ask(tx, "rounds_offer", values(tx, settings, member)?, choices.collect::<Result<_>>()?)
+    route.ask(tx, "rounds_offer", standing(tx, settings, member)?, choices.collect::<Result<_>>()?)
 }
 
 /// Takes a tap, of which `choice` is the part after [`PREFIX`].
 pub fn tap(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, choice: &str) -> Result<Step> {
-    participation::update(tx, member, |theirs| {
-        (theirs.in_rounds, theirs.heard_at) = (Some(choice == "in"), clock::now())
-    })?;
-    route.tell(tx, "rounds_set", values(tx, settings, member)?).map(|()| Step::Taken)
+    set(tx, settings, member, route, choice == "in").map(|()| Step::Taken)
 }
 
-fn values(db: &Db, settings: &Settings, member: MemberId) -> Result<Value> {
+/// Puts a member in or takes them out, and tells them so.
+pub fn set(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, is_in: bool) -> Result<()> {
+    participation::update(tx, member, |theirs| {
+        (theirs.in_rounds, theirs.heard_at) = (Some(is_in), clock::now())
+    })?;
+    route.tell(tx, "rounds_set", standing(tx, settings, member)?)
+}
+
+/// Whether a member takes part, and when the next round is, as the wording takes it.
+pub fn standing(db: &Db, settings: &Settings, member: MemberId) -> Result<Value> {
     let theirs = participation::get(db, member)?;
     Ok(json!({
         "is_in": theirs.in_rounds,

@@ -27,11 +27,12 @@ impl ServerHandler for SocialTools {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let outside =
-            credential::<Caller>(&context)?.turn.map(|_| outside::tools(&self.0)).unwrap_or_default();
+        let turn = credential::<Caller>(&context)?.turn;
+        let outside = turn.map(|_| outside::tools(&self.0)).unwrap_or_default();
         Ok(ListToolsResult::with_all_items(
             tools::SOCIAL
                 .iter()
+                .chain(tools::IN_TURN.iter().filter(|_| turn.is_some()))
                 .map(|tool| listed(tool, false))
                 .chain(outside.iter().map(|tool| listed(tool, true)))
                 .collect(),
@@ -49,11 +50,12 @@ impl ServerHandler for SocialTools {
             return Err(ErrorData::invalid_params("there is no such tool", None));
         }
         let arguments = Value::from(request.arguments.unwrap_or_default()).to_string();
-        let result =
-            tools::call(&self.0, caller.clone(), &request.name, &arguments).await.map_err(|error| {
+        let result = tools::call_remotely(&self.0, caller.clone(), &request.name, arguments).await.map_err(
+            |error| {
                 tracing::error!(tool = &*request.name, "a tool failed: {error:#}");
                 ErrorData::internal_error("the call had no effect; try again later", None)
-            })?;
+            },
+        )?;
         Ok(match result["error"].as_str() {
             Some(fault) => CallToolResult::error(vec![ContentBlock::text(fault)]),
             None => CallToolResult::success(vec![ContentBlock::text(result.to_string())]),

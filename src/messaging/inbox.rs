@@ -142,22 +142,32 @@ fn render(db: &Db, member: MemberId, entry: &Entry, home: &Route) -> Result<Outg
     })
 }
 
-/// The last few messages to and from a member since `since`, oldest first, without their text.
-pub fn traffic(db: &Db, member: MemberId, since: Millis) -> Result<Vec<String>> {
+/// A message to or from a member, without its text.
+#[derive(Serialize)]
+pub struct Traffic {
+    /// The other party's.
+    pub handle: String,
+    /// The member wrote it.
+    pub is_own: bool,
+    pub is_delivered: bool,
+}
+
+/// The last few messages to and from a member since `since`, oldest first.
+pub fn traffic(db: &Db, member: MemberId, since: Millis) -> Result<Vec<Traffic>> {
     db.all(
-        "SELECT note FROM (
+        "SELECT handle, is_own, is_delivered FROM (
              SELECT * FROM (
-                 SELECT 'sent to ' || handle || iif(delivered_at IS NULL, ', not yet delivered', ', delivered') AS note, post_id
+                 SELECT handle, 1 AS is_own, delivered_at IS NOT NULL AS is_delivered, post_id
                  FROM posts JOIN inbox ON post_id = posts.id JOIN identities ON identities.id = recipient_id
                  WHERE author_id = ?1 AND posts.created_at > ?2 ORDER BY posts.created_at DESC LIMIT 3)
              UNION ALL
              SELECT * FROM (
-                 SELECT 'received from ' || handle, post_id
+                 SELECT handle, 0, 1, post_id
                  FROM inbox JOIN posts ON post_id = posts.id JOIN identities ON identities.id = author_id
                  WHERE recipient_id = ?1 AND delivered_at > ?2 ORDER BY delivered_at DESC LIMIT 3)
          ) ORDER BY post_id",
         [member, since],
-        |row| row.get(0),
+        |row| Ok(Traffic { handle: row.get(0)?, is_own: row.get(1)?, is_delivered: row.get(2)? }),
     )
 }
 

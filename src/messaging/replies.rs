@@ -58,7 +58,7 @@ pub fn answer(
         Target::Member(other) => send(&[identities::get(tx, other)?])?,
         Target::Field { collective, field } => {
             match asking::typed(tx, member, route, collective, field, text)? {
-                Step::Taken => return Ok(()),
+                Step::Taken | Step::Repeatable => return Ok(()),
                 Step::Remark(remark) => crate::text::escape_markdown(&remark),
             }
         }

@@ -2,23 +2,25 @@
 //!
 //! Each error names its cause and its fix in a sentence or two, and holds no secret.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::Client;
 use serde_json::{Value, json};
 
+use super::rehearsal::stage::Stage;
 use crate::config::Settings;
-use crate::engine::{Fault, probe};
+use crate::engine::{self, Engine, Fault};
 use crate::telegram::api::{self, Api, Purpose};
 
-/// Long enough for a local server to load its model.
-const MODEL_TIME: Duration = Duration::from_secs(45);
+const PROBE: &str = "Is there anyone here who repairs bicycles?";
+pub(super) const RAISE_CONTEXT: &str =
+    "Ollama's OLLAMA_CONTEXT_LENGTH or llama.cpp's --ctx-size gives it more.";
 pub(super) const CALL_TIME: Duration = Duration::from_secs(15);
 
 /// The names of the provider's models, sorted.
 pub async fn models(client: &Client, settings: &Settings) -> Result<Vec<String>> {
-    let mut names = ask_provider(CALL_TIME, probe::models(client, &settings.model)).await?;
+    let mut names = ask_provider(CALL_TIME, engine::models(client, settings)).await?;
     ensure!(
         !names.is_empty(),
         "The provider lists no models. Check model.url, which usually ends in /v1; with Ollama, pull a model first."
@@ -28,15 +30,61 @@ pub async fn models(client: &Client, settings: &Settings) -> Result<Vec<String>>
     Ok(names)
 }
 
-/// Has the model call a tool, and says how that went.
-pub async fn model(client: &Client, settings: &Settings) -> Result<String> {
-    let began = std::time::Instant::now();
-    let name = settings.model.name.as_deref().unwrap_or("The model");
-    ensure!(
-        ask_provider(MODEL_TIME, probe::calls_tools(client, &settings.model)).await?,
-        "{name} answered without calling the tool, so it could not search or relay. Set model.name to a model with tool calling."
+/// How the model did in one turn.
+pub struct Probed {
+    pub finding: String,
+    /// The most tokens that a prompt can have on its server.
+    pub prompt_tokens: usize,
+}
+
+/// Plays one turn with the real prompt and tools, in which the model has to search.
+pub async fn model(client: &Client, settings: &Settings) -> Result<Probed> {
+    let mut settings = settings.clone();
+    // Set-up saves this model for search and voice, even beside harnessd.
+    settings.harness.url = None;
+    let (stage, time) = (
+        Stage::new(client, &settings).await?,
+        Duration::from_secs(settings.model.silence_seconds.get().into()),
     );
-    Ok(format!("{name} called a tool in {:.1} s.", began.elapsed().as_secs_f64()))
+    let prompt_tokens = ask_provider(time, stage.prompt_tokens()).await?;
+    ensure!(
+        settings.leaves_room_in(prompt_tokens),
+        "The model's server leaves {prompt_tokens} tokens for a prompt, and the persona, rules and tools would push out the conversation. {RAISE_CONTEXT}"
+    );
+    let (speaker, began) = (stage.enter(None).await?, Instant::now());
+    let has_searched = async || {
+        let played = ask_provider(time, stage.say(&speaker, PROBE)).await?;
+        anyhow::Ok(played.calls.iter().any(|call| call == "search_users"))
+    };
+    let was_guided = stage.is_guided().await.map_err(model_failure)?;
+    let mut works = has_searched().await?;
+    // The provider may have turned out to take no tools.
+    let is_guided = stage.is_guided().await.map_err(model_failure)?;
+    if !works && is_guided && !was_guided {
+        works = has_searched().await?;
+    }
+    let name = settings.model.name.as_deref().unwrap_or("The model");
+    let fix = if is_guided {
+        "Set model.name to a larger model."
+    } else {
+        "Set model.name to a model with tool calling, or model.mode to guided."
+    };
+    ensure!(works, "{name} answered without calling the tool, so it could not search or relay. {fix}");
+    let how = if is_guided { "chose to search, in guided mode," } else { "called a tool" };
+    Ok(Probed { finding: format!("{name} {how} in {:.1} s.", began.elapsed().as_secs_f64()), prompt_tokens })
+}
+
+/// Refuses a persona that the model's server has no room for. A server that does not answer is not held against it.
+pub async fn persona(engine: &Engine, settings: &Settings) -> Result<()> {
+    if settings.model.url.is_some()
+        && let Ok(Ok(tokens)) = tokio::time::timeout(CALL_TIME, engine.prompt_tokens(settings)).await
+    {
+        ensure!(
+            settings.leaves_room_in(tokens),
+            "The model's server leaves {tokens} tokens for a prompt, so that much text would push out the conversation. Shorten it. {RAISE_CONTEXT}"
+        );
+    }
+    Ok(())
 }
 
 /// The bot's username.
@@ -56,19 +104,22 @@ async fn ask_provider<T>(time: Duration, call: impl Future<Output = Result<T, Fa
             time.as_secs()
         )
     })?;
-    answer.map_err(|fault| {
-        let fix = match &fault {
-            Fault::Outage { status: None, .. } => "Check model.url, and that the server there is running.",
-            Fault::Outage { status: Some(429), .. } => "Wait a minute, or raise the account's rate limit.",
-            Fault::Outage { .. } => "Try again later, or look at the provider's status or log.",
-            Fault::Garbled(_) | Fault::Empty | Fault::Rejected(_) => {
-                "Check that model.name is a chat model with tool calling."
-            }
-            // These name their own fix.
-            _ => "",
-        };
-        failure(fault, fix)
-    })
+    answer.map_err(model_failure)
+}
+
+/// A model's fault, with its fix.
+pub(super) fn model_failure(fault: Fault) -> anyhow::Error {
+    let fix = match &fault {
+        Fault::Outage { status: None, .. } => "Check model.url, and that the server there is running.",
+        Fault::Outage { status: Some(429), .. } => "Wait a minute, or raise the account's rate limit.",
+        Fault::Outage { .. } => "Try again later, or look at the provider's status or log.",
+        Fault::Garbled(_) | Fault::Empty | Fault::Rejected(_) => {
+            "Check that model.name is a chat model with tool calling."
+        }
+        // These name their own fix.
+        _ => "",
+    };
+    failure(fault, fix)
 }
 
 pub(super) fn telegram_api(client: &Client, settings: &Settings) -> Result<Api> {

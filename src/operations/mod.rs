@@ -5,4 +5,5 @@ pub mod daily;
 pub mod doctor;
 pub mod export;
 pub mod metrics;
+pub mod rehearsal;
 pub mod status;

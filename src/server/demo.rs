@@ -4,16 +4,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use serde::Deserialize;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::assets;
 use crate::clock::{self, DAY};
-use crate::community::cards::{self, Author};
-use crate::community::members::{self, Account};
 use crate::community::outbox::{Channel, Outgoing};
-use crate::community::{MemberId, Profile, participation, reports};
+use crate::community::{MemberId, made_up, members, participation, reports};
 use crate::config::{Config, Entry, FILE_NAME, Flags};
 use crate::connector::{self, Connector, Inbound, Input, Prepared, limits};
 use crate::engine::Usage;
@@ -28,13 +25,6 @@ const ANSWER: &str = "Thank you for writing! I am a made-up member, so this is a
 
 pub struct Demo {
     _folder: TempDir,
-}
-
-#[derive(Deserialize)]
-struct MadeUp {
-    name: String,
-    #[serde(flatten)]
-    card: Profile,
 }
 
 impl Demo {
@@ -68,19 +58,12 @@ impl Demo {
 
 fn populate(tx: &Tx<'_>) -> Result<()> {
     let (mut random, mut ids) = (fastrand::Rng::with_seed(7), Vec::new());
-    let people: Vec<MadeUp> = serde_json::from_str(&assets::file("demo/members.json"))?;
+    let people = made_up::people()?;
     let count = i64::try_from(people.len())?;
-    for (number, MadeUp { name, card }) in (0..).zip(people) {
-        let account = Account {
-            channel: Channel::Demo,
-            address: number.to_string(),
-            name: format!("{name} (made up)"),
-            username: None,
-            language: None,
-        };
+    for (number, mut person) in (0..).zip(people) {
+        person.name.push_str(" (made up)");
         let at = clock::now() - (count - number) * (DAYS - 2) * DAY / count + random.i64(0..DAY / 2);
-        let (member, _) = members::adopt(tx, &account, at)?;
-        cards::publish_as_of(tx, member, &card, Author::Member, at)?;
+        let member = person.join(tx, number.to_string(), at)?;
         participation::update(tx, member, |theirs| theirs.in_rounds = Some(number % 5 > 0))?;
         ids.push(member);
     }

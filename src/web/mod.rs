@@ -41,6 +41,7 @@ pub struct Web {
     /// In cookies' names, since a browser does not keep apart two servers on one host.
     mark: String,
     sign_ins: sessions::Limiter,
+    rehearsal: console::rehearsal::Latest,
     /// Telegram holds its users to a pace. In the web chat nothing else would.
     posts: DefaultKeyedRateLimiter<MemberId>,
 }
@@ -68,6 +69,7 @@ impl Web {
             stop,
             mark,
             sign_ins: sessions::Limiter::new(),
+            rehearsal: Default::default(),
             posts: RateLimiter::keyed(Quota::per_minute(POSTS_A_MINUTE)),
         }))
     }

@@ -268,7 +268,13 @@ async fn automatic_consent_needs_no_taps_but_respects_a_members_own_choice(engin
         "on_its_way"
     );
     assert_has!(world.telegram.next(BEN).await, "Ahoy");
-    assert!(world.telegram.all_sent().iter().all(|sent| sent.buttons().is_empty()));
+    assert!(
+        world
+            .telegram
+            .all_sent()
+            .iter()
+            .all(|sent| !sent.buttons().contains(&"Send") && !sent.buttons().contains(&"Publish"))
+    );
 }
 
 async fn an_untidy_summary_is_read_and_an_unusable_one_changes_nothing(engine: Engine) {
@@ -382,7 +388,11 @@ async fn the_model_learns_what_became_of_a_relay(engine: Engine) {
         .await;
     let offer = world.telegram.next(ANA).await;
     world.ask(ANA, "did it go?").await;
-    assert_has!(world.model.last_chat().system(), r#""relays_awaiting_their_tap":1"#, r#""has_card":true"#);
+    assert_has!(
+        world.model.last_chat().system(),
+        r#""relays_awaiting_their_tap":1"#,
+        r#""card":{"summary":"Potter"}"#
+    );
     world.telegram.tap(ANA, &offer, "Send").await;
     world.settle().await;
     for (user, expected) in

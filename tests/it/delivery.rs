@@ -248,14 +248,14 @@ async fn a_deleted_topic_and_a_moved_group_still_get_their_message() {
 async fn a_slow_reply_shows_typing_then_a_draft_without_its_reasoning() {
     let world = World::start(&[]).await;
     let gate = Gate::default();
-    world.model.replies([Reply::Halting("<think>hmm</think>Let me **see**", gate.clone(), ", yes.")]);
+    world.model.replies([Reply::Halting("<think>hmm</think>Let me **see**. It", gate.clone(), " is.")]);
     world.telegram.say(ANA, "well?").await;
     let typing = world.telegram.called("sendChatAction", 1).await;
     let draft = world.telegram.called("sendMessageDraft", 1).await;
-    assert_eq!(draft.params["text"], "Let me see");
+    assert_eq!(draft.params["text"], "Let me see.");
     assert!(draft.at - typing.at >= Duration::from_secs(1));
     gate.open();
-    assert_eq!(world.telegram.next(ANA).await.text, "Let me see, yes.");
+    assert_eq!(world.telegram.next(ANA).await.text, "Let me see. It is.");
     world.settle().await;
     assert_eq!(world.telegram.calls("").pop().unwrap().method, "sendMessage");
 }
@@ -278,11 +278,11 @@ async fn a_429_on_a_draft_delays_the_reply_but_does_not_cut_it() {
     let world = World::start(&[]).await;
     world.telegram.intercept(|method, _| (method == "sendMessageDraft").then(|| wait(2)));
     let gate = Gate::default();
-    world.model.replies([Reply::Halting("First half", gate.clone(), " and second.")]);
+    world.model.replies([Reply::Halting("First half.", gate.clone(), " And second.")]);
     world.telegram.say(ANA, "well?").await;
     let draft = world.telegram.called("sendMessageDraft", 1).await;
     gate.open();
-    assert_eq!(world.telegram.next(ANA).await.text, "First half and second.");
+    assert_eq!(world.telegram.next(ANA).await.text, "First half. And second.");
     assert!(world.telegram.calls("sendMessage")[0].at - draft.at >= Duration::from_secs(2));
 }
 

@@ -29,7 +29,7 @@ async fn a_run_names_its_member_and_is_allowed_only_our_tools() {
         first["allowed_tools"],
         json!([&["compact_history", "context_status"][..], &offered.tools()].concat())
     );
-    assert_eq!(offered.tools().len(), 10);
+    assert_eq!(offered.tools().len(), 12);
     for field in ["/conversation_id", "/tenant_id", "/mcp_servers/0/name"] {
         let [ana, ana_again, ben] = [0, 1, 2].map(|run| runs[run].request.pointer(field).unwrap());
         assert!(ana == ana_again && ana != ben && ana.as_str().unwrap().len() >= 23, "{field}");
@@ -68,7 +68,7 @@ async fn fifty_members_at_once_each_get_their_own_tools_and_only_their_own_data(
     }
     world.model.asked(50).await;
     assert!(world.harness.runs().iter().all(|run| run.status == "running"));
-    assert!(world.model.requests().iter().all(|request| request.tools().len() == 10));
+    assert!(world.model.requests().iter().all(|request| request.tools().len() == 12));
     gate.open();
     for user in &users {
         let reply = world.telegram.next(*user).await;
@@ -132,38 +132,38 @@ async fn deltas_feed_the_draft_one_step_at_a_time() {
         Some(if request.results().is_empty() {
             look()
         } else {
-            Reply::Halting("No news", held.clone(), " today.")
+            Reply::Halting("No news.", held.clone(), " Not today.")
         })
     });
     world.telegram.say(ANA, "news?").await;
-    assert_eq!(world.telegram.called("sendMessageDraft", 1).await.params["text"], "No news");
+    assert_eq!(world.telegram.called("sendMessageDraft", 1).await.params["text"], "No news.");
     gate.open();
-    assert_eq!(world.telegram.next(ANA).await.text, "No news today.");
+    assert_eq!(world.telegram.next(ANA).await.text, "No news. Not today.");
 }
 
 #[tokio::test]
 async fn a_cut_stream_and_a_gap_are_resumed_from_the_last_good_event() {
     let world = Engine::Harness.start(&[]).await;
     let gate = Gate::default();
-    world.model.replies([Reply::Halting("One", gate.clone(), " two.")]);
+    world.model.replies([Reply::Halting("One.", gate.clone(), " Two.")]);
     world.harness.lock().quirks.cuts_after = Some(1);
     world.telegram.say(ANA, "count").await;
-    assert_eq!(world.telegram.called("sendMessageDraft", 1).await.params["text"], "One");
+    assert_eq!(world.telegram.called("sendMessageDraft", 1).await.params["text"], "One.");
     gate.open();
-    assert_eq!(world.telegram.next(ANA).await.text, "One two.");
+    assert_eq!(world.telegram.next(ANA).await.text, "One. Two.");
     let run = &world.harness.runs()[0];
     assert_eq!(run.subscribers[..3], [None, Some(format!("{}:0", run.id)), Some(format!("{}:1", run.id))]);
 
     let gate = Gate::default();
-    world.model.replies([Reply::Halting("Three", gate.clone(), " four.")]);
+    world.model.replies([Reply::Halting("Three.", gate.clone(), " Four.")]);
     world.harness.lock().quirks = harness::Quirks { drops: vec!["run.started"], ..Default::default() };
     world.telegram.say(ANA, "more").await;
     until("a draft after the gap", || {
-        world.telegram.calls("sendMessageDraft").into_iter().find(|call| call.params["text"] == "Three")
+        world.telegram.calls("sendMessageDraft").into_iter().find(|call| call.params["text"] == "Three.")
     })
     .await;
     gate.open();
-    assert_eq!(world.telegram.next(ANA).await.text, "Three four.");
+    assert_eq!(world.telegram.next(ANA).await.text, "Three. Four.");
     assert_eq!(world.harness.runs().len(), 2);
 }
 
@@ -333,7 +333,11 @@ async fn a_long_conversation_moves_to_a_new_one_with_metered_notes_and_its_last_
         assert!(request.body.to_string().len() < 3000 * 4 + 3000);
         (0..=turn).for_each(|earlier| assert_has!(request.body, format!("FACT-{earlier}")));
     }
-    assert_has!(world.model.last_chat().system(), "Notes: FACT-0", "carry on from");
+    assert_has!(world.model.last_chat().system(), "carry on from");
+    assert_has!(
+        world.model.last_chat().system().lines().find(|line| line.contains("Notes:")).unwrap(),
+        "FACT-0"
+    );
     assert_eq!(tokens_used(&world), world.model.requests().len() as i64 * 1100);
 }
 

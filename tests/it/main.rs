@@ -11,6 +11,7 @@ mod conversation;
 mod delivery;
 mod durability;
 mod format;
+mod grounding;
 mod harness;
 mod history;
 mod https;

@@ -116,6 +116,18 @@ async fn members_get_only_the_listed_tools_and_are_told_apart(engine: Engine) {
     assert_eq!(remote.calls.lock().unwrap().len(), 3);
 }
 
+#[tokio::test]
+async fn a_guided_model_can_choose_an_outside_tool_and_reads_its_result() {
+    let (world, remote) = with_remote(Engine::BuiltIn, KEYED, &[("APPLIANCE_MODEL__MODE", "guided")]).await;
+    let replies = [r#"{"action":"mcp_far_who_am_i"}"#, "{}", "You are known there."];
+    world.model.replies(replies.map(|reply| Reply::Text(reply.into())));
+    assert_eq!(world.ask(ANA, "Who am I over there?").await.text, "You are known there.");
+    let calls = remote.calls.lock().unwrap();
+    assert_eq!(calls.len(), 1);
+    assert_has!(world.model.last_chat().system(), "- mcp_far_who_am_i:");
+    assert_has!(world.model.last_chat().asked(), r#"{"result":"#);
+}
+
 async fn a_tool_that_hangs_or_floods_costs_one_error(engine: Engine) {
     let (world, _remote) = with_remote(engine, KEYED, &[("APPLIANCE_SVC__TOOL_SECONDS", "2")]).await;
     for (tool, expected) in [("hang", "no answer in 2 s"), ("big", "over 32 KiB"), ("flood", "too large")] {
@@ -155,7 +167,7 @@ async fn a_dead_servers_tools_are_withdrawn_and_come_back() {
     world.until_part_is("tools:far", "down").await;
     *remote.outage.lock().unwrap() = Some(StatusCode::BAD_GATEWAY);
     assert_eq!(world.ask(ANA, "hi").await.text, "Heard: hi");
-    assert_eq!((world.model.last_chat().tools().len(), world.health().await.0), (12, 200));
+    assert_eq!((world.model.last_chat().tools().len(), world.health().await.0), (14, 200));
     world.app.logged("HTTP 502").await;
     *remote.outage.lock().unwrap() = None;
     world.until_part_is("tools:far", "ok").await;

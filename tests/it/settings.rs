@@ -59,7 +59,7 @@ async fn a_socialagent_env_file_works_however_it_was_saved() {
     assert_eq!(settings["telegram.mode"], from("webhook", "default"));
     assert_eq!(
         [&settings["model.url"].0, &settings["model.name"].0],
-        ["https://api.openai.com/v1", "gpt-4.1-mini"]
+        ["https://api.openai.com/v1", "gpt-6-luna"]
     );
     let shown = app.run(&["config", "--model-url", "https://me:CANARY@example.org/v1?key=CANARY"]).await;
     assert_has!(shown.err, "DATABASE_URL is ignored", "appliance import");

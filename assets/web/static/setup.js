@@ -1,4 +1,4 @@
-// The model's step of set-up: a provider fills in its address, and its models are offered by name.
+// The model's step of set-up: a provider fills in its address, its models are offered by name, and one can be rehearsed.
 
 import { post } from "./forms.js";
 
@@ -26,9 +26,32 @@ function choose({ url = "", model = "", keys = "", note = "" }) {
   input("keys").querySelector("a")?.setAttribute("href", keys);
 }
 
-const form = input("list")?.form ?? input("model.url")?.form;
+let lookAgain = 0;
+
+/**
+ * Shows the latest rehearsal, and follows it while it runs.
+ * @param {Response | undefined} response
+ */
+async function showRehearsal(response) {
+  const place = input("rehearsal");
+  if (response?.ok) place.replaceChildren(...new DOMParser().parseFromString(await response.text(), "text/html").body.children);
+  clearTimeout(lookAgain);
+  if (place.querySelector("[data-running]") && response?.status !== 401) lookAgain = setTimeout(followRehearsal, 1000);
+}
+
+async function followRehearsal() {
+  await showRehearsal(await fetch("/admin/rehearsal").catch(() => undefined));
+}
+
+const form = input("rehearse")?.form;
 if (form) {
   input("list")?.addEventListener("click", () => listModels(form));
+  input("rehearse").addEventListener("click", async () => {
+    const response = await post(form, "/admin/rehearsal");
+    await showRehearsal(response);
+    if (response) input("rehearsal").scrollIntoView({ block: "nearest" });
+  });
+  void followRehearsal();
   form.addEventListener("change", ({ target }) => {
     if (!(target instanceof HTMLInputElement)) return;
     if (target.name === "provider") choose(target.dataset);

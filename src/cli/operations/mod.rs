@@ -4,8 +4,9 @@ mod backup;
 mod doctor;
 mod export;
 mod health;
+mod rehearse;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -19,6 +20,9 @@ use crate::store::staged;
 pub enum Command {
     /// Try the settings, the data, Telegram and the models, and say what to fix
     Doctor {
+        /// Instead, play conversations with the model on a made-up community: a built-in dozen, or those in FILE
+        #[arg(long, value_name = "FILE")]
+        rehearse: Option<Option<PathBuf>>,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -40,7 +44,10 @@ pub enum Command {
 /// `loaded` is an error if the settings cannot be read, which is for `doctor` to report.
 pub async fn run(loaded: Result<Loaded>, command: Command) -> Result<ExitCode> {
     let (text, is_well) = match command {
-        Command::Doctor { json } => doctor::run(loaded, json).await?,
+        Command::Doctor { rehearse: Some(file), json } => {
+            rehearse::run(&loaded?.settings, file.as_deref(), json).await?
+        }
+        Command::Doctor { rehearse: None, json } => doctor::run(loaded, json).await?,
         Command::Health { json } => health::run(&loaded?.settings, json).await?,
         Command::Backup(arguments) => (backup::take(&loaded?, arguments).await?, true),
         Command::Restore(arguments) => (backup::restore(&loaded?, arguments)?, true),

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use super::judge::judge;
 use crate::community::identities;
 use crate::connector::{Connector, after_fault, limits};
+use crate::engine::Fault;
 use crate::jobs::{Handler, Job, Next, Outcome, Policy};
 use crate::messaging::delivery::{ADMIT, Admission};
 use crate::messaging::firewall::{self, Check};
@@ -55,10 +56,11 @@ impl Handler for Admissions {
         }
         for check in checks.iter_mut().filter(|check| check.needs_judging()) {
             let conversation = conversation.as_str().map_or_else(|| check.subject.sender.clone(), Into::into);
-            match judge(&self.0, &identity, &conversation, check)
-                .await
-                .map_err(|fault| after_fault(&fault, job.failures))
-            {
+            match judge(&self.0, &identity, &conversation, check).await.map_err(|fault| match fault {
+                // A message cannot wait until midnight for its judgment.
+                Fault::OverLimit(_) => Next::Fail(fault.to_string()),
+                fault => after_fault(&fault, job.failures),
+            }) {
                 Ok(()) => {}
                 Err(next @ (Next::Retry { .. } | Next::WaitUntil(_)))
                     if job.failures + 1 < JUDGING_ATTEMPTS =>

@@ -6,8 +6,9 @@ use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 
 use crate::community::identities::Identity;
-use crate::connector::{Connector, limits};
-use crate::engine::{Engine, Errand, Fault, Meter, Progress, Task, Unattended};
+use crate::connector::Connector;
+use crate::connector::metering::Payer;
+use crate::engine::{Engine, Errand, Fault, Progress, Task};
 use crate::messaging::firewall::{Check, Verdict};
 use crate::messaging::{address, posts};
 use crate::store::Db;
@@ -42,28 +43,19 @@ async fn ask(
     if !Engine::is_configured(&settings) {
         return Err(Fault::Misconfigured("English rules need a model, and none is set".into()));
     }
-    let (allowed, viewer, conversation, id) =
-        (settings.limits.clone(), agent.clone(), conversation.to_owned(), agent.id);
-    let (spent, recent) = connector
-        .store
-        .read(move |db| {
-            Ok((limits::spent(db, &allowed, id)?, recent(db, &viewer, &conversation).unwrap_or_default()))
-        })
-        .await?;
-    if spent.is_some() {
-        return Err(Fault::Misconfigured("today's tokens are used up".into()));
-    }
+    let (viewer, conversation) = (agent.clone(), conversation.to_owned());
+    let recent =
+        connector.store.read(move |db| Ok(recent(db, &viewer, &conversation).unwrap_or_default())).await?;
 
     let rules: Vec<Value> =
         check.policy().rules().map(|rule| json!({ "id": rule.id, "text": rule.text })).collect();
     let input = json!({ "rules": rules, "facts": check.policy().facts, "agent": agent.address(), "direction": check.direction, "recent": recent, "message": check.subject });
-    let (instructions, meter) = (assets::prompt("judge", ())?, Meter::default());
-    let errand =
-        Errand { settings: &settings, member: id, uid: &agent.uid, host: &Unattended, meter: &meter };
-    let task = Task { instructions: &instructions, input: &input.to_string(), schema: Some(&schema()) };
-    let reply = connector.engine.summarize(errand, task, &mut Progress::default()).await;
-    let usage = meter.total();
-    connector.store.write(move |tx| limits::record_usage(tx, id, usage)).await?;
+    let (instructions, input, schema) = (assets::prompt("judge", ())?, input.to_string(), schema());
+    let task = Task { instructions: &instructions, input: &input, schema: Some(&schema) };
+    let ask =
+        async |errand: Errand<'_>| connector.engine.complete(errand, task, &mut Progress::default()).await;
+    let (reply, charge) = connector.metered(&settings, Payer::new(agent.id), ask).await;
+    connector.store.write(move |tx| charge.record(tx)).await?;
 
     let verdicts = text::json_objects(&reply?)
         .find_map(|mut found| serde_json::from_value(found.get_mut("verdicts")?.take()).ok());

@@ -5,8 +5,10 @@ use serde_json::json;
 
 use super::Call;
 use crate::community::cards::{self, Author};
-use crate::community::{Profile, directory, memory, offers};
+use crate::community::outbox::Route;
+use crate::community::{MemberId, Profile, directory, memory, offers};
 use crate::connector::sharing::Shared;
+use crate::store::Tx;
 
 pub fn profile(call: &Call<'_>) -> Result<()> {
     match call.arguments {
@@ -45,7 +47,7 @@ pub fn handle(call: &Call<'_>) -> Result<()> {
     }
 }
 
-pub fn hide(call: &Call<'_>) -> Result<()> {
-    cards::hide(call.tx, call.member)?;
-    call.tell("card_hidden", ())
+pub fn hide(tx: &Tx<'_>, member: MemberId, route: &Route) -> Result<()> {
+    cards::hide(tx, member)?;
+    route.tell(tx, "card_hidden", ())
 }

@@ -1,16 +1,17 @@
 //! The bot's commands. None of them needs a model.
 
-mod card;
+pub mod card;
 mod data;
+pub mod in_words;
 mod organising;
-mod people;
+pub mod people;
 
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use super::Connector;
 use super::sharing::{self, Shared};
+use super::{Connector, next_steps};
 use crate::community::outbox::Route;
 use crate::community::{MemberId, members, organisers};
 use crate::config::{Consent, Settings, WebUrl};
@@ -45,7 +46,7 @@ const COMMANDS: &[(&str, &str, Part, Run)] = &[
     ("rounds", "", People, people::rounds),
     ("profile", " [text]", Card, card::profile),
     ("handle", " NEW", Card, card::handle),
-    ("hide", "", Card, card::hide),
+    ("hide", "", Card, |call| card::hide(call.tx, call.member, call.route)),
     ("pause", "", Safety, |call| people::pause(call, true)),
     ("resume", "", Safety, |call| people::pause(call, false)),
     ("block", " HANDLE", Safety, |call| people::block(call, true)),
@@ -68,13 +69,13 @@ const COMMANDS: &[(&str, &str, Part, Run)] = &[
 ];
 
 /// A command, inside the commit that ends its job.
-struct Call<'a> {
-    tx: &'a Tx<'a>,
-    settings: &'a Settings,
-    mcp_url: &'a WebUrl,
-    member: MemberId,
-    route: &'a Route,
-    arguments: &'a str,
+pub struct Call<'a> {
+    pub tx: &'a Tx<'a>,
+    pub settings: &'a Settings,
+    pub mcp_url: &'a WebUrl,
+    pub member: MemberId,
+    pub route: &'a Route,
+    pub arguments: &'a str,
 }
 
 impl Call<'_> {
@@ -141,10 +142,12 @@ pub async fn run(
     // A search is too slow for the writer's thread.
     if name == "find" && !arguments.is_empty() {
         let found = connector.finder.search(Some(member), &arguments, FOUND_SHOWN).await?;
-        return Ok(Next::Done.with(move |tx| route.tell(tx, "find_results", &found)));
+        return Ok(Next::Done.with(move |tx| {
+            route.ask(tx, "find_results", &found, next_steps::choices(tx, &route, &found.people)?)
+        }));
     }
     let settings = connector.config.get();
-    let mcp_url = settings.mcp.public_url.as_ref().unwrap_or(&connector.mcp_url).clone();
+    let mcp_url = connector.public_mcp_url(&settings);
     Ok(Next::Done.with(move |tx| {
         let call =
             Call { tx, settings: &settings, mcp_url: &mcp_url, member, route: &route, arguments: &arguments };

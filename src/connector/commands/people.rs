@@ -5,9 +5,10 @@ use serde_json::json;
 
 use super::Call;
 use crate::community::directory::{self, Person};
-use crate::community::{blocks, participation, reports};
+use crate::community::outbox::Route;
+use crate::community::{MemberId, blocks, participation, reports};
+use crate::connector::next_steps;
 use crate::connector::sharing::Shared;
-use crate::matching::introductions::{self, Requested};
 use crate::matching::{rounds, wishes};
 use crate::messaging::inbox;
 use crate::messaging::relay::Relay;
@@ -19,10 +20,7 @@ pub fn intro(call: &Call<'_>) -> Result<()> {
     if call.arguments.is_empty() {
         return call.tell("intro_usage", ());
     }
-    match introductions::request(call.tx, call.member, call.route, call.arguments, true)? {
-        Requested::Asked | Requested::NotAskedUntilTheMemberTapsYes => Ok(()),
-        refusal => call.tell("intro_result", refusal),
-    }
+    next_steps::introduce(call.tx, call.member, call.route, call.arguments, true)
 }
 
 pub fn send(call: &Call<'_>) -> Result<()> {
@@ -66,20 +64,40 @@ pub fn block(call: &Call<'_>, is_blocked: bool) -> Result<()> {
         let blocked = directory::people(call.tx, blocks::of(call.tx, call.member)?)?;
         return call.tell("block_usage", json!({ "blocked": blocked }));
     };
-    set_blocked(call.tx, call.member, person.id, is_blocked)?;
-    call.tell("block_set", json!({ "person": person, "is_blocked": is_blocked }))
+    apply_block(call.tx, call.member, call.route, &person, is_blocked)
 }
 
-/// Whoever is reported is blocked as well, since an organiser may be a while.
+pub fn apply_block(
+    tx: &Tx<'_>,
+    member: MemberId,
+    route: &Route,
+    person: &Person,
+    is_blocked: bool,
+) -> Result<()> {
+    set_blocked(tx, member, person.id, is_blocked)?;
+    route.tell(tx, "block_set", json!({ "person": person, "is_blocked": is_blocked }))
+}
+
 pub fn report(call: &Call<'_>) -> Result<()> {
     let (handle, reason) = call.split();
     let Some(person) = someone_else(call, handle)? else { return call.tell("report_usage", ()) };
     if reason.chars().count() > reports::REASON_CHARS {
         return call.tell("too_long", json!({ "most": reports::REASON_CHARS }));
     }
-    set_blocked(call.tx, call.member, person.id, true)?;
-    let is_filed = reports::file(call.tx, call.member, person.id, reason)?;
-    call.tell("report_sent", json!({ "person": person, "is_filed": is_filed }))
+    file_report(call.tx, call.member, call.route, &person, reason)
+}
+
+/// Whoever is reported is blocked as well, since an organiser may be a while.
+pub fn file_report(
+    tx: &Tx<'_>,
+    member: MemberId,
+    route: &Route,
+    person: &Person,
+    reason: &str,
+) -> Result<()> {
+    set_blocked(tx, member, person.id, true)?;
+    let is_filed = reports::file(tx, member, person.id, reason)?;
+    route.tell(tx, "report_sent", json!({ "person": person, "is_filed": is_filed }))
 }
 
 fn set_blocked(tx: &Tx<'_>, member: i64, other: i64, is_blocked: bool) -> Result<()> {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::clock::{self, DAY, HOUR, SECOND};
 use crate::community::outbox::{Outgoing, Route};
 use crate::community::{MemberId, announcements, cards, handles, index, members, reports, transcript};
-use crate::connector::{Connector, compactor, limits, requests, sharing, summarizer, turn};
+use crate::connector::{Connector, compactor, limits, next_steps, requests, sharing, summarizer, turn};
 use crate::engine::forgetting;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::matching::{introductions, wishes};
@@ -70,13 +70,15 @@ fn recall(tx: &Tx<'_>, handle: &str) -> Result<()> {
         for (job, has_failed) in jobs::containing(tx, &mention)? {
             let Ok(message) = job.payload::<Outgoing>() else { continue };
             jobs::cancel(tx, &job)?;
-            match message.choices.first().map(|choice| choice.value.strip_prefix(reports::PREFIX)) {
-                Some(Some(choice)) => reports::show_again(tx, &message.to, choice)?,
+            let first = message.choices.first().map(|choice| choice.value.as_str());
+            if let Some(choice) = first.and_then(|choice| choice.strip_prefix(reports::PREFIX)) {
+                reports::show_again(tx, &message.to, choice)?;
+            } else if first.is_none_or(|choice| choice.starts_with(next_steps::MEET))
+                && !has_failed
+                && message.carries.is_none()
+            {
                 // Someone may be waiting for that answer.
-                None if !has_failed && message.carries.is_none() => {
-                    message.to.tell(tx, "about_someone_gone", ())?
-                }
-                _ => {}
+                message.to.tell(tx, "about_someone_gone", ())?;
             }
         }
     }

@@ -4,10 +4,10 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::shown::Shown;
 use crate::clock::{self, Millis, SECOND};
 use crate::community::MemberId;
 use crate::community::outbox::Route;
-use crate::config::Settings;
 use crate::engine::{Answer, Progress};
 use crate::jobs::{self, Job, JobId};
 use crate::store::Tx;
@@ -38,6 +38,12 @@ pub struct Batch {
     pub progress: Progress,
     /// The model's answer, while it waits for the screener.
     pub answer: Option<Answer>,
+    /// What the records add to that answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shown: Option<Shown>,
+    /// What the model is told of its first reply, once that has been turned down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub correction: Option<String>,
     pub trouble: Option<Trouble>,
 }
 
@@ -59,6 +65,8 @@ pub fn enqueue(tx: &Tx<'_>, member: MemberId, route: Route, text: String, may_co
         screened: 0,
         progress: Progress::default(),
         answer: None,
+        shown: None,
+        correction: None,
         trouble: None,
     };
     jobs::enqueue(tx, KIND, &member.to_string(), &Work::Answer(batch.into()))
@@ -75,12 +83,12 @@ pub fn enqueue_clearing(tx: &Tx<'_>, member: MemberId) -> Result<()> {
 impl Batch {
     /// Whether the model has begun on it, so that its text must stay as it is.
     pub fn is_started(&self) -> bool {
-        self.progress.is_started() || self.answer.is_some()
+        self.progress.is_started() || self.answer.is_some() || self.correction.is_some()
     }
 
-    /// Adds the messages that follow, up to half of the context, and returns their jobs.
-    pub fn take_over(&mut self, followers: &[Job], settings: &Settings) -> Result<Vec<JobId>> {
-        let mut room = (settings.model.context_tokens.get() as usize * 2).saturating_sub(self.bytes());
+    /// Adds the messages that follow, up to half of a prompt's tokens, and returns their jobs.
+    pub fn take_over(&mut self, followers: &[Job], prompt_tokens: usize) -> Result<Vec<JobId>> {
+        let mut room = (prompt_tokens * 2).saturating_sub(self.bytes());
         let mut taken = Vec::new();
         for follower in followers {
             let Work::Answer(next) = follower.payload()? else { break };

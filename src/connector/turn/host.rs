@@ -5,6 +5,7 @@ use async_trait::async_trait;
 
 use super::batch::Batch;
 use crate::connector::callers::{self, Caller};
+use crate::connector::grounding::ledger::Entry;
 use crate::connector::live::Listing;
 use crate::connector::{Connector, tools};
 use crate::engine::tools::Tool;
@@ -16,9 +17,10 @@ pub struct TurnHost<'a> {
     pub job: JobId,
     pub batch: &'a Batch,
     /// Those that were working as the turn began.
-    pub outside: Vec<Tool>,
-    /// `None` when the reply may not be seen before it is screened.
-    pub audience: Option<&'a Listing<'a>>,
+    pub outside: &'a [Tool],
+    pub listing: &'a Listing<'a>,
+    /// False when the reply may not be seen before it is screened.
+    pub shows_drafts: bool,
 }
 
 #[async_trait]
@@ -29,13 +31,16 @@ impl Host for TurnHost<'_> {
     }
 
     fn tools(&self) -> Vec<&Tool> {
-        tools::SOCIAL.iter().chain(&self.outside).collect()
+        tools::SOCIAL.iter().chain(tools::IN_TURN.iter()).chain(self.outside).collect()
     }
 
     async fn call(&self, name: &str, arguments: &str) -> Result<String> {
         let caller =
             Caller { member: self.batch.member, route: Some(self.batch.route.clone()), turn: Some(self.job) };
-        Ok(tools::call(self.connector, caller, name, arguments).await?.to_string())
+        let result = tools::call(self.connector, caller, name, arguments).await?;
+        let text = result.to_string();
+        self.listing.evidence().ledger.0.push(Entry { tool: name.into(), result });
+        Ok(text)
     }
 
     async fn lend_tools(&self, progress: &Progress) -> Result<Option<String>> {
@@ -57,8 +62,8 @@ impl Host for TurnHost<'_> {
     }
 
     fn show(&self, draft: &str) {
-        if let Some(audience) = self.audience {
-            audience.show(draft);
+        if self.shows_drafts {
+            self.listing.show(draft);
         }
     }
 }

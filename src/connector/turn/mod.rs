@@ -1,7 +1,10 @@
 //! One turn: limits, screening, the prompt, the engine, and the reply.
 
+mod answer;
 mod batch;
 mod host;
+mod played;
+pub(super) mod shown;
 
 use std::sync::Arc;
 
@@ -10,22 +13,26 @@ use async_trait::async_trait;
 use serde_json::json;
 use tracing::Instrument;
 
-use super::limits::{self, Spent};
+use super::grounding::Flaw;
+use super::grounding::ledger::Ledger;
 use super::live::Listing;
+use super::metering::{Charge, Payer};
 use super::prompt::{self, Briefing};
-use super::{Connector, after_fault, callers, compactor, effects, outside, screening, summarizer};
+use super::{Connector, after_fault, callers, compactor, effects, limits, screening, summarizer};
 use crate::clock::{self, HOUR, Millis, SECOND};
 use crate::community::{MemberId, alerts, memory};
 use crate::config::Settings;
-use crate::engine::{Answer, Errand, Fault, Meter, Turn, forgetting, history};
+use crate::engine::{Answer, Errand, Fault, forgetting, history};
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::matching::wishes;
 use crate::safety::events::Subject;
 use crate::safety::{Outage, Verdict};
 use crate::store::{Tx, tallies};
 use batch::{Batch, Trouble, Work};
+use shown::Shown;
 
 pub use batch::{KIND, enqueue, enqueue_clearing, enqueue_restart};
+pub use played::{Played, play};
 
 /// A hiccup shorter than this is not worth a message.
 const TELL_OF_DELAY_AFTER: Millis = 5 * SECOND;
@@ -48,15 +55,7 @@ impl Handler for Turns {
         };
         let span = tracing::info_span!("turn", member = batch.member, job = job.id);
         let listing = self.0.live.begin(job.id, batch.member, batch.route.clone());
-        let mut attempt = Attempt {
-            connector: &self.0,
-            settings: self.0.config.get(),
-            job,
-            batch,
-            began: clock::now(),
-            is_abandoned: false,
-            meter: Meter::default(),
-        };
+        let mut attempt = Attempt::new(&self.0, job, batch);
         let result = attempt.run(&listing).instrument(span).await;
         listing.close().await;
         Ok(result.unwrap_or_else(|fault| attempt.set_back(&fault)))
@@ -94,71 +93,100 @@ struct Attempt<'a> {
     began: Millis,
     /// A `/new` is waiting behind it.
     is_abandoned: bool,
-    meter: Meter,
+    charge: Charge,
+    /// What the tools returned, once there is an answer.
+    ledger: Ledger,
+    /// What was wrong with each reply that was turned down.
+    flaws: Vec<Flaw>,
 }
 
-impl Attempt<'_> {
+impl<'a> Attempt<'a> {
+    fn new(connector: &'a Connector, job: &'a Job, batch: Batch) -> Self {
+        Self {
+            connector,
+            settings: connector.config.get(),
+            job,
+            began: clock::now(),
+            is_abandoned: false,
+            charge: Charge::none(batch.member),
+            batch,
+            ledger: Ledger::default(),
+            flaws: Vec::new(),
+        }
+    }
+
     async fn run(&mut self, listing: &Listing<'_>) -> Result<Outcome, Fault> {
-        let (job, settings, member) = (self.job.clone(), self.settings.clone(), self.batch.member);
-        let (followers, has_acted, spent, mut briefing) = self
-            .connector
+        let (connector, job, settings, member) =
+            (self.connector, self.job.clone(), self.settings.clone(), self.batch.member);
+        let (followers, has_acted, briefing) = connector
             .store
             .read(move |db| {
-                let (followers, has_acted) =
-                    (jobs::followers(db, &job, batch::MOST_TAKEN_OVER)?, effects::any(db, job.id)?);
-                Ok((
-                    followers,
-                    has_acted,
-                    limits::spent(db, &settings.limits, member)?,
-                    prompt::briefing(db, &settings, member)?,
-                ))
+                let followers = jobs::followers(db, &job, batch::MOST_TAKEN_OVER)?;
+                Ok((followers, effects::any(db, job.id)?, prompt::briefing(db, &settings, member)?))
             })
             .await?;
 
         self.is_abandoned = followers
             .iter()
             .any(|follower| matches!(follower.payload(), Ok(Work::Restart(_) | Work::Clear(_))));
-        let mut grown = self.batch.clone();
-        let taken = if has_acted { Vec::new() } else { grown.take_over(&followers, &self.settings)? };
-        if !taken.is_empty() {
-            self.commit(grown, move |tx| {
-                taken.into_iter().try_for_each(|follower| jobs::absorb(tx, follower))
-            })
-            .await?;
+        if !followers.is_empty() && !has_acted {
+            let mut grown = self.batch.clone();
+            let taken = grown.take_over(&followers, connector.engine.prompt_tokens(&self.settings).await?)?;
+            if !taken.is_empty() {
+                self.commit(grown, move |tx| {
+                    taken.into_iter().try_for_each(|follower| jobs::absorb(tx, follower))
+                })
+                .await?;
+            }
         }
         if self.batch.open_until > clock::now() {
             return Ok(Next::WaitUntil(self.batch.open_until).into());
         }
-        if let Some(spent) = spent.filter(|_| !self.batch.is_started()) {
-            return Ok(self.refuse(spent));
+
+        let (settings, payer) =
+            (self.settings.clone(), Payer { id: member, has_begun: self.batch.is_started() });
+        let write = async |errand: Errand<'_>| self.write(errand, briefing, listing).await;
+        let (written, charge) = connector.metered(&settings, payer, write).await;
+        self.charge = charge;
+        match written {
+            Ok(Some((answer, shown, verdict))) => Ok(self.reply(answer, shown, verdict)),
+            Ok(None) => Ok(Next::Done.into()),
+            Err(Fault::OverLimit(setting)) => Ok(self.refuse(setting)),
+            Err(fault) => Err(fault),
         }
+    }
+
+    /// The reply and the screener's verdict on it. `None` if the screener has left nothing to answer.
+    async fn write(
+        &mut self,
+        errand: Errand<'_>,
+        mut briefing: Briefing,
+        listing: &Listing<'_>,
+    ) -> Result<Option<(Answer, Shown, Verdict)>, Fault> {
+        let (connector, member) = (self.connector, self.batch.member);
         self.screen_messages().await?;
         if self.batch.messages.is_empty() {
-            return Ok(Next::Done.into());
+            return Ok(None);
         }
         if briefing.member.unchecked_name.is_some() {
-            self.connector.screen_name(&self.settings, member).await?;
+            connector.screen_name(errand.settings, member).await?;
             let settings = self.settings.clone();
-            briefing = self.connector.store.read(move |db| prompt::briefing(db, &settings, member)).await?;
+            briefing = connector.store.read(move |db| prompt::briefing(db, &settings, member)).await?;
         }
 
-        let answer = match self.batch.answer.take() {
-            Some(answer) => answer,
-            None => self.ask(briefing, listing).await?,
+        let (answer, shown) = match self.batch.answer.take() {
+            Some(answer) => (answer, self.batch.shown.take().unwrap_or_default()),
+            None => self.answer(errand, briefing, listing).await?,
         };
-        if !self.settings.safety.replies {
-            return Ok(self.reply(answer, Verdict::Allowed));
+        let exchange = &answer.exchange;
+        if !errand.settings.safety.replies || exchange.answer.is_empty() {
+            return Ok(Some((answer, shown, Verdict::Allowed)));
         }
         // Kept in the batch, so that a screener outage does not mean paying for it again.
-        self.batch.answer = Some(answer.clone());
-        let exchange = &answer.exchange;
-        let verdict = self
-            .connector
-            .screener
-            .judge(&self.settings, &exchange.answer, Some(&exchange.asked))
-            .await
-            .map_err(anyhow::Error::new)?;
-        Ok(self.reply(answer, verdict))
+        (self.batch.answer, self.batch.shown) = (Some(answer.clone()), Some(shown.clone()));
+        let verdict =
+            connector.screener.judge(errand.settings, &exchange.answer, Some(&exchange.asked)).await;
+        Ok(Some((answer, shown, verdict.map_err(anyhow::Error::new)?)))
     }
 
     /// Each on its own, so that a blocked message takes no other with it.
@@ -180,49 +208,6 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    async fn ask(
-        &mut self,
-        Briefing { member, system, thread }: Briefing,
-        listing: &Listing<'_>,
-    ) -> Result<Answer, Fault> {
-        let asked = self.batch.messages.join("\n\n");
-        let mut progress = std::mem::take(&mut self.batch.progress);
-        let audience = Some(listing).filter(|_| !self.settings.safety.replies);
-        let host = host::TurnHost {
-            connector: self.connector,
-            job: self.job.id,
-            batch: &self.batch,
-            outside: outside::tools(self.connector),
-            audience,
-        };
-        let errand = Errand {
-            settings: &self.settings,
-            member: member.id,
-            uid: &member.uid,
-            host: &host,
-            meter: &self.meter,
-        };
-        let mut result = self
-            .connector
-            .engine
-            .answer(
-                errand,
-                Turn { system: &system, asked: &asked, thread, failures: self.job.failures },
-                &mut progress,
-            )
-            .await;
-        if let Err(fault @ Fault::Looped) = result {
-            tracing::warn!("{fault}");
-            result = Ok(Answer {
-                exchange: progress.conclude(&asked, self.batch.route.say("turn_looped", ())?),
-                compaction: None,
-                remote: None,
-            });
-        }
-        self.batch.progress = progress;
-        result
-    }
-
     /// Changes the batch, in memory only once it has changed on disk together with `change`.
     async fn commit(
         &mut self,
@@ -238,13 +223,13 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    fn reply(&self, answer: Answer, verdict: Verdict) -> Outcome {
-        let (settings, member, route, usage) =
-            (self.settings.clone(), self.batch.member, self.batch.route.clone(), self.meter.total());
+    fn reply(&self, answer: Answer, shown: Shown, verdict: Verdict) -> Outcome {
+        let (settings, member, route, charge) =
+            (self.settings.clone(), self.batch.member, self.batch.route.clone(), self.charge);
         tracing::info!(
             messages = self.batch.messages.len(),
-            prompt_tokens = usage.prompt_tokens,
-            completion_tokens = usage.completion_tokens,
+            prompt_tokens = charge.usage.prompt_tokens,
+            completion_tokens = charge.usage.completion_tokens,
             ms = clock::now() - self.began,
             "answered"
         );
@@ -255,23 +240,23 @@ impl Attempt<'_> {
             if let Verdict::Blocked(categories) = &verdict {
                 answer.exchange.answer =
                     screening::refusal(tx, member, route.language.as_deref(), Subject::Reply, categories)?;
-                answer.exchange.echo.clear();
-                answer.remote = answer.remote.map(|remote| remote.stale());
+                answer.disown();
             }
+            let message;
+            (message, answer.exchange.answer) = shown.compose(tx, member, &route, &answer.exchange.answer)?;
             answer.remember(tx, member)?;
-            route.message(answer.exchange.answer).send(tx)?;
-            limits::record_usage(tx, member, usage)?;
+            message.map_or(Ok(()), |message| message.send(tx))?;
+            charge.record(tx)?;
             summarizer::after_turn(tx, &settings, member)?;
             answer.compaction.map_or(Ok(()), |plan| compactor::enqueue(tx, member, plan))
         })
     }
 
-    fn refuse(&self, spent: Spent) -> Outcome {
+    /// Skips the messages, since the allowance that `setting` gives is used up.
+    fn refuse(&self, setting: &'static str) -> Outcome {
         let (member, route) = (self.batch.member, self.batch.route.clone());
-        let (wording, setting) = (
-            if matches!(spent, Spent::Member) { "limit_member_tokens" } else { "limit_tokens" },
-            spent.setting(),
-        );
+        let wording =
+            if setting == limits::MEMBER_ALLOWANCE { "limit_member_tokens" } else { "limit_tokens" };
         Next::Done.with(move |tx| {
             alerts::limit_reached(tx, setting)?;
             if limits::should_tell(tx, member)? {
@@ -320,9 +305,9 @@ impl Attempt<'_> {
             is_the_screeners,
             unusable_answers: unusable + u32::from(fault.is_unusable_answer()),
         });
-        let (id, usage) = (job.id, self.meter.total());
+        let (id, charge) = (job.id, self.charge);
         next.with(move |tx| {
-            limits::record_usage(tx, batch.member, usage)?;
+            charge.record(tx)?;
             if let Some(wording) = wording {
                 batch.route.tell(tx, wording, ())?;
             }

@@ -1,9 +1,11 @@
-//! The tool-calling loop of one turn.
+//! One turn of the built-in engine: its prompts, and the tool-calling loop.
 
-use super::context_tools;
-use super::provider::Request;
+use serde_json::Value;
+
+use super::{REPLY_SHARE, context_tools, prompt_tokens, written_calls};
 use crate::engine::history::Exchange;
 use crate::engine::message::{self, Echo, Message, Role, ToolCall};
+use crate::engine::provider::{Provider, Request};
 use crate::engine::tools::{self, Effect, Tool};
 use crate::engine::{Answer, Compaction, Engine, Errand, Fault, Progress, Turn, window};
 
@@ -11,59 +13,120 @@ use crate::engine::{Answer, Compaction, Engine, Errand, Fault, Progress, Turn, w
 const CALLS_PER_STEP: usize = 8;
 /// After this many failed attempts, the fault may lie with the request and not the provider.
 const SUSPECT_AFTER: u32 = 3;
+/// Low enough for a model to keep to its rules, and high enough that a second try differs.
+const TEMPERATURE: f32 = 0.3;
 
 pub struct Run<'a> {
     pub engine: &'a Engine,
+    provider: &'a Provider,
     pub errand: Errand<'a>,
     pub turn: Turn<'a>,
     /// The most tokens in a prompt. It shrinks if the provider says that it holds less.
     pub limit: usize,
+    /// The server's whole context, if it says. It may cut a longer prompt without a word.
+    held: Option<u32>,
     is_suspect: bool,
     tools: Vec<&'a Tool>,
 }
 
+/// What one request to the model ends with.
+#[derive(Clone, Copy)]
+pub(super) enum Step<'s> {
+    /// The member's message and this turn's calls, with the tools on offer.
+    Tools { work: &'s [Message], may_call: bool },
+    /// A guide's question, to be answered in JSON.
+    Choice { question: &'s str, schema: &'s Value },
+    /// A guide's request for words to the member.
+    Words { question: &'s str },
+}
+
 impl<'a> Run<'a> {
-    pub fn new(engine: &'a Engine, errand: Errand<'a>, turn: Turn<'a>) -> Self {
+    pub fn new(
+        engine: &'a Engine,
+        provider: &'a Provider,
+        errand: Errand<'a>,
+        turn: Turn<'a>,
+        held: Option<u32>,
+    ) -> Self {
         let tools = errand.host.tools().into_iter().chain(context_tools::TOOLS.iter()).collect();
-        let limit = errand.settings.model.context_tokens.get() as usize;
-        Self { engine, errand, is_suspect: turn.failures >= SUSPECT_AFTER, turn, limit, tools }
+        let (limit, is_suspect) = (prompt_tokens(errand.settings, held), turn.failures >= SUSPECT_AFTER);
+        Self { engine, provider, errand, turn, limit, held, is_suspect, tools }
     }
 
     pub async fn finish(mut self, progress: &mut Progress) -> Result<Answer, Fault> {
+        let reply = match self.turn.guide {
+            Some(guide) => self.follow(guide, progress).await?,
+            None => self.call_tools(progress).await?,
+        };
+        Ok(self.conclude(reply, progress))
+    }
+
+    /// Runs the model's calls until it gives a message without any.
+    async fn call_tools(&mut self, progress: &mut Progress) -> Result<Message, Fault> {
         loop {
             self.run_open_calls(progress).await?;
-            let steps = progress.work.iter().filter(|message| message.role == Role::Assistant).count();
-            let is_last = steps + 1 >= usize::from(self.errand.settings.model.max_steps.get());
-            let reply = match self.ask(&progress.work, is_last).await {
+            let work = &progress.work;
+            let steps = work.iter().filter(|message| message.role == Role::Assistant).count();
+            let may_call = steps + 1 < usize::from(self.errand.settings.model.max_steps.get());
+            let mut reply = match self.ask(Step::Tools { work, may_call }).await {
                 // Many models answer beside their last call, and then have nothing to add.
-                Err(Fault::Empty) if !said(&progress.work, "").is_empty() => {
-                    Message::new(Role::Assistant, "")
+                Err(Fault::Empty) if !said(work, "").is_empty() => Message::new(Role::Assistant, ""),
+                Err(Fault::Empty) if steps > 0 && may_call => {
+                    self.ask(Step::Tools { work, may_call: false }).await?
                 }
-                Err(Fault::Empty) if steps > 0 && !is_last => self.ask(&progress.work, true).await?,
                 reply => reply?,
             };
+            self.lift_written_calls(&mut reply, work);
             if reply.tool_calls.is_empty() {
-                return Ok(self.conclude(reply, progress));
+                return Ok(reply);
             }
-            if is_last {
+            if !may_call {
                 return Err(Fault::Looped);
             }
-            // A tool that was not on offer may have come back since.
-            let has_effect = reply
-                .tool_calls
-                .iter()
-                .any(|call| self.tool(call).is_none_or(|tool| tool.effect != Effect::None));
-            progress.work.push(reply);
-            // Asked again, the model would word its call differently and the effect would happen
-            // twice. A step that only reads costs no commit.
-            if has_effect {
-                self.errand.host.checkpoint(progress).await?;
-            }
+            self.add_step(reply, progress).await?;
         }
     }
 
+    /// Makes real calls of those that the reply has as text. Any that cannot be read stay, for the host to refuse.
+    fn lift_written_calls(&self, reply: &mut Message, work: &[Message]) {
+        let Some(start) = written_calls::call_start(reply.text()) else { return };
+        // A call that came in a card or a message is someone else's, however the model repeats it.
+        let earlier = self.turn.thread.exchanges.iter().flat_map(|exchange| &exchange.work);
+        let results = || earlier.clone().chain(work).filter(|message| message.role == Role::Tool);
+        let is_own = |call: &ToolCall| {
+            self.tool(call).is_some()
+                && !results().any(|result| {
+                    result.text().contains(&format!("{}\\\"", call.function.name))
+                        || result.text().contains(&format!("<function={}", call.function.name))
+                })
+        };
+        if reply.tool_calls.is_empty() {
+            let calls = written_calls::parse(&reply.text()[start..]);
+            if calls.is_empty() || !calls.iter().all(is_own) {
+                return;
+            }
+            reply.tool_calls = calls;
+        }
+        // What stands around a written call is markup, or a guess at its result.
+        reply.content = None;
+    }
+
+    /// Adds a message with calls to the turn.
+    pub(super) async fn add_step(&self, step: Message, progress: &mut Progress) -> Result<(), Fault> {
+        // A tool that was not on offer may have come back since.
+        let has_effect =
+            step.tool_calls.iter().any(|call| self.tool(call).is_none_or(|tool| tool.effect != Effect::None));
+        progress.work.push(step);
+        // Asked again, the model would word its call differently and the effect would happen
+        // twice. A step that only reads costs no commit.
+        if has_effect {
+            self.errand.host.checkpoint(progress).await?;
+        }
+        Ok(())
+    }
+
     /// Answers the calls of the last step that have no result yet.
-    async fn run_open_calls(&mut self, progress: &mut Progress) -> Result<(), Fault> {
+    pub(super) async fn run_open_calls(&mut self, progress: &mut Progress) -> Result<(), Fault> {
         let Some(step) = progress.work.iter().rposition(|message| message.role == Role::Assistant) else {
             return Ok(());
         };
@@ -91,40 +154,47 @@ impl<'a> Run<'a> {
     }
 
     /// One step, with as much history as the provider will take.
-    async fn ask(&mut self, work: &[Message], is_last: bool) -> Result<Message, Fault> {
+    pub(super) async fn ask(&mut self, step: Step<'_>) -> Result<Message, Fault> {
+        let (question, work) = match step {
+            Step::Tools { work, .. } => (self.turn.asked, work),
+            Step::Choice { question, .. } | Step::Words { question } => (question, &[][..]),
+        };
+        let schema = if let Step::Choice { schema, .. } = step { Some(schema) } else { None };
+        let question = if schema.is_some() { question.into() } else { self.turn.corrected(question) };
         loop {
-            let needed = self.fixed_tokens() + work_tokens(work);
+            let needed = self.standing_tokens() + message::tokens(&question) + work_tokens(work);
+            if self.held.is_some_and(|held| needed > (held - held / (2 * REPLY_SHARE)) as usize) {
+                if self.withhold_outside_tools(&Fault::TooLong) {
+                    continue;
+                }
+                return Err(Fault::TooLong);
+            }
             let past = window::fit(&self.turn.thread.exchanges, self.limit.saturating_sub(needed));
             let system = self.turn.system_with_notes()?;
             let messages = || {
                 let mut messages = vec![Message::new(Role::System, &*system)];
                 messages.extend(window::messages(past));
-                messages.push(Message::new(Role::User, self.turn.asked));
+                messages.push(Message::new(Role::User, &*question));
                 messages.extend_from_slice(work);
                 messages
             };
             let request = Request {
                 messages: &messages,
-                tools: &self.tools,
-                may_call: !is_last,
-                schema: None,
-                temperature: None,
-                max_reply_tokens: None,
+                tools: self.offered(),
+                may_call: !matches!(step, Step::Tools { may_call: false, .. }),
+                schema,
+                temperature: Some(if schema.is_some() { 0.0 } else { TEMPERATURE }),
+                max_reply_tokens: self.held.map(|held| held / REPLY_SHARE),
                 is_suspect: self.is_suspect,
             };
             let before = said(work, "");
-            let show = |draft: &str| {
-                if before.is_empty() {
-                    self.errand.host.show(draft)
-                } else {
-                    self.errand.host.show(&format!("{before}\n\n{draft}"))
-                }
+            let show = |draft: &str| match (schema, before.as_str()) {
+                (Some(_), _) => {}
+                (None, "") => self.errand.host.show(draft),
+                (None, before) => self.errand.host.show(&format!("{before}\n\n{draft}")),
             };
-            let result = self
-                .engine
-                .provider
-                .chat(&self.errand.settings.model, &request, self.errand.meter, &show)
-                .await;
+            let result =
+                self.provider.chat(&self.errand.settings.model, &request, self.errand.meter, &show).await;
             let is_own = |exchange: &Exchange| !exchange.work.is_empty() || !exchange.echo.is_empty();
             match result {
                 Err(Fault::TooLong) if !past.is_empty() => {
@@ -138,15 +208,29 @@ impl<'a> Run<'a> {
                         (exchange.work, exchange.echo) = (Vec::new(), Echo::new());
                     }
                 }
-                Err(fault @ (Fault::Rejected(_) | Fault::TooLong))
-                    if self.tools.iter().any(|tool| tool.is_outside()) =>
-                {
-                    tools::log_withheld(&fault);
-                    self.tools.retain(|tool| !tool.is_outside());
+                Err(fault @ (Fault::Rejected(_) | Fault::TooLong)) => {
+                    if !self.withhold_outside_tools(&fault) {
+                        return Err(fault);
+                    }
                 }
                 other => return other,
             }
         }
+    }
+
+    /// Stops offering outside tools, in case one is the cause of `fault`. Returns whether there were any.
+    fn withhold_outside_tools(&mut self, fault: &Fault) -> bool {
+        let has_any = self.offered().iter().any(|tool| tool.is_outside());
+        if has_any {
+            tools::log_withheld(fault);
+            self.tools.retain(|tool| !tool.is_outside());
+        }
+        has_any
+    }
+
+    /// The tools that a request lists.
+    fn offered(&self) -> &[&'a Tool] {
+        if self.turn.guide.is_some() { &[] } else { &self.tools }
     }
 
     fn conclude(mut self, reply: Message, progress: &mut Progress) -> Answer {
@@ -172,13 +256,17 @@ impl<'a> Run<'a> {
 
     /// Everything in a prompt but past exchanges and this turn's tool traffic.
     pub fn fixed_tokens(&self) -> usize {
-        let texts =
-            [self.turn.system, self.turn.asked, self.turn.thread.digest.as_deref().unwrap_or_default()];
-        texts.into_iter().chain(self.tools.iter().map(|tool| tool.wire.get())).map(message::tokens).sum()
+        self.standing_tokens() + message::tokens(self.turn.asked)
+    }
+
+    /// What every prompt starts with: the system prompt, the notes and the tools.
+    fn standing_tokens(&self) -> usize {
+        let texts = [self.turn.system, self.turn.thread.digest.as_deref().unwrap_or_default()];
+        texts.into_iter().chain(self.offered().iter().map(|tool| tool.wire.get())).map(message::tokens).sum()
     }
 
     pub fn history_room(&self) -> usize {
-        self.limit.saturating_sub(self.fixed_tokens() - message::tokens(self.turn.asked)).max(200)
+        self.limit.saturating_sub(self.standing_tokens()).max(200)
     }
 }
 

@@ -4,15 +4,21 @@ mod api;
 mod follow;
 mod transcript;
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::time::{Instant, timeout};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
-use super::history::{self, Remote};
-use super::{Answer, Compaction, Engine, Errand, Fault, Progress, Task, Turn, tools, window, within};
+use super::history::{self, Exchange, Remote};
+use super::{
+    Answer, Backend, Compaction, Engine, Errand, Fault, Progress, Task, Turn, deadline, tools, window, within,
+};
 use crate::clock::{self, MINUTE, Millis};
+use crate::config::Settings;
 use crate::{assets, text};
 
 pub use api::Api;
@@ -50,18 +56,24 @@ struct Completed {
     last_prompt_tokens: u32,
 }
 
-impl Engine {
-    pub(super) async fn answer_remotely(
+pub(super) struct Harness {
+    client: reqwest::Client,
+    slots: Arc<Semaphore>,
+}
+
+#[async_trait]
+impl Backend for Harness {
+    async fn answer(
         &self,
-        api: Api<'_>,
+        engine: &Engine,
         errand: Errand<'_>,
         turn: Turn<'_>,
         progress: &mut Progress,
-        deadline: Instant,
     ) -> Result<Answer, Fault> {
         let (thread, limit) = (&turn.thread, errand.settings.model.context_tokens.get());
         let mut remote = thread.remote.clone();
-        if remote.is_stale {
+        // A reply that was not shown stays in harnessd's conversation, so its correction starts another.
+        if remote.is_stale || turn.correction.is_some() {
             let from_seq = thread.exchanges.last().map_or(0, |last| last.seq + 1);
             remote = Remote {
                 conversation: Some(text::random_token()),
@@ -76,17 +88,15 @@ impl Engine {
         let has_outside_tools = errand.host.tools().iter().any(|tool| tool.is_outside());
         match self
             .run(
-                api,
                 errand,
                 Order {
                     conversation,
                     remote: &remote,
                     system: &system,
-                    prompt: turn.asked,
+                    prompt: &turn.corrected(turn.asked),
                     has_outside_tools,
                 },
                 progress,
-                deadline,
             )
             .await
         {
@@ -113,7 +123,7 @@ impl Engine {
             // Either would otherwise fail every later turn as well.
             Err(fault @ (Fault::TooLong | Fault::NotOurs)) if !thread.remote.is_stale => {
                 let member = errand.member;
-                self.store.write(move |tx| history::set_remote(tx, member, &remote.stale())).await?;
+                engine.store.write(move |tx| history::set_remote(tx, member, &remote.stale())).await?;
                 Err(Fault::Garbled(format!("{fault}; starting a new conversation")))
             }
             Err(fault) => Err(fault),
@@ -121,13 +131,11 @@ impl Engine {
     }
 
     /// Each summary has a conversation of its own, so none is sent the transcripts of the earlier ones.
-    pub(super) async fn summarize_remotely(
+    async fn complete(
         &self,
-        api: Api<'_>,
         errand: Errand<'_>,
         task: Task<'_>,
         progress: &mut Progress,
-        deadline: Instant,
     ) -> Result<String, Fault> {
         let conversation = format!("summary-{}-{}", errand.uid, &text::random_token()[..12]);
         let order = Order {
@@ -137,21 +145,55 @@ impl Engine {
             prompt: task.input,
             has_outside_tools: false,
         };
-        let run = self.run(api, errand, order, progress, deadline).await?;
+        let run = self.run(errand, order, progress).await?;
         // Best effort: harnessd drops idle conversations by itself in the end.
-        let _ = timeout(Duration::from_secs(5), api.delete_conversation(&run.conversation)).await;
+        let _ = timeout(Duration::from_secs(5), self.forget(errand.settings, &run.conversation)).await;
         Ok(run.output)
+    }
+
+    async fn recent(&self, errand: Errand<'_>, conversation: Option<&str>) -> Result<Vec<Exchange>, Fault> {
+        // Its copy also has the replies that the screener blocked.
+        if errand.settings.safety.replies {
+            return Ok(Vec::new());
+        }
+        let transcript = self.api(errand.settings)?.transcript(conversation.unwrap_or(errand.uid)).await?;
+        let mut exchanges = transcript.unwrap_or_default().exchanges;
+        Ok(exchanges.split_off(exchanges.len().saturating_sub(history::RECENT as usize)))
+    }
+
+    async fn forget(&self, settings: &Settings, conversation: &str) -> Result<(), Fault> {
+        self.api(settings)?.delete_conversation(conversation).await
+    }
+
+    async fn prompt_tokens(&self, settings: &Settings) -> Result<usize, Fault> {
+        Ok(settings.model.context_tokens.get() as usize)
+    }
+
+    /// A run cannot be held to a schema.
+    async fn is_guided(&self, _: &Settings) -> Result<bool, Fault> {
+        Ok(false)
+    }
+
+    fn note_honesty(&self, _: &Settings, _: bool) {}
+}
+
+impl Harness {
+    pub fn new(client: reqwest::Client, slots: Arc<Semaphore>) -> Self {
+        Self { client, slots }
+    }
+
+    fn api<'a>(&'a self, settings: &'a Settings) -> Result<Api<'a>, Fault> {
+        Api::new(&self.client, settings).ok_or_else(|| Fault::Misconfigured("harness.url is not set".into()))
     }
 
     /// Sees one run to its end. While it may still be going, it stays in `progress`.
     async fn run(
         &self,
-        api: Api<'_>,
         errand: Errand<'_>,
         mut order: Order<'_>,
         progress: &mut Progress,
-        deadline: Instant,
     ) -> Result<Completed, Fault> {
+        let (api, deadline) = (self.api(errand.settings)?, deadline(errand.settings));
         let _slot =
             within(deadline, async { Ok(self.slots.acquire().await.map_err(anyhow::Error::new)?) }).await?;
         loop {

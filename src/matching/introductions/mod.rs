@@ -14,7 +14,7 @@ use crate::community::directory::{self, Lookup, Person};
 use crate::community::outbox::{Route, Step};
 use crate::community::{MemberId, admission, blocks, cards, members, participation};
 use crate::store::{Db, Tx, tallies};
-pub use record::{Origin, erase_of};
+pub use record::{Current, Origin, Standing, current, erase_of};
 use record::{Side, Stage};
 pub use timer::Timer;
 

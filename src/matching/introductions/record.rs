@@ -51,6 +51,22 @@ pub struct Side {
     pub has_met: Option<bool>,
 }
 
+/// An introduction as its member may know it.
+#[derive(Serialize)]
+pub struct Current {
+    /// The other member's.
+    pub handle: String,
+    pub stage: Standing,
+}
+
+#[derive(PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    AwaitingTheMembersTap,
+    AwaitingTheOthersYes,
+    Introduced,
+}
+
 /// Makes one that neither has seen yet, and returns `first`'s side.
 pub fn create(
     tx: &Tx<'_>,
@@ -138,6 +154,26 @@ pub fn rounds_ignored(db: &Db, member: MemberId, since: Millis) -> Result<u32> {
     let query = "SELECT count(DISTINCT round_id) FROM sides JOIN introductions ON id = introduction_id
                  WHERE member_id = ? AND was_shown AND answer IS NULL AND stage = 'expired' AND created_at > ?";
     Ok(db.value(query, [member, since])?.unwrap_or(0))
+}
+
+/// The newest few introductions that `member` has seen and not turned down, and that are open or were made.
+/// It reads only their own side, so that the other's no still looks like silence.
+pub fn current(db: &Db, member: MemberId) -> Result<Vec<Current>> {
+    db.all(
+        "SELECT handle, stage = 'open', answer IS NULL FROM sides
+         JOIN introductions ON introductions.id = introduction_id JOIN identities ON identities.id = other_id
+         WHERE member_id = ? AND was_shown AND stage IN ('open', 'made') AND answer IS NOT 0
+         ORDER BY introduction_id DESC LIMIT 5",
+        [member],
+        |row| {
+            let stage = match (row.get(1)?, row.get(2)?) {
+                (false, _) => Standing::Introduced,
+                (true, true) => Standing::AwaitingTheMembersTap,
+                (true, false) => Standing::AwaitingTheOthersYes,
+            };
+            Ok(Current { handle: row.get(0)?, stage })
+        },
+    )
 }
 
 pub fn erase_of(tx: &Tx<'_>, member: MemberId) -> Result<()> {

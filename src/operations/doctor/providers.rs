@@ -5,10 +5,10 @@ use reqwest::Client;
 
 use super::{Finding, off, ok, warning};
 use crate::config::{OnOutage, Settings};
-use crate::engine::{Fault, harness, probe};
+use crate::engine::{Fault, harness};
 use crate::health::Health;
 use crate::matching::search::Model;
-use crate::operations::checks::{self, CALL_TIME, failure};
+use crate::operations::checks::{self, CALL_TIME, Probed, RAISE_CONTEXT, failure};
 use crate::safety::{Screener, Verdict};
 
 const HARMLESS: &str = "Good morning! I like gardening.";
@@ -20,14 +20,15 @@ pub async fn model(client: &Client, settings: &Settings) -> Finding {
         (Some(_), _) => off("harnessd calls the model."),
         (None, None) => off("Only commands work. Set model.key, or model.url for a local model."),
         (None, Some(_)) => {
-            let works = checks::model(client, settings).await?;
-            let wanted = settings.model.context_tokens.get();
-            match probe::context_tokens(client, &settings.model).await {
-                Some(held) if held < wanted => warning(format!(
-                    "{works} The server holds {held} tokens, less than the {wanted} of model.context_tokens, so less of each conversation is sent. Raise Ollama's OLLAMA_CONTEXT_LENGTH or llama.cpp's --ctx-size, or lower the setting."
-                )),
-                _ => ok(works),
+            let Probed { finding, prompt_tokens } = checks::model(client, settings).await?;
+            let wanted = settings.model.context_tokens.get() as usize;
+            // A quarter of a server's context is kept for the reply, which is no cause for a warning.
+            if prompt_tokens >= wanted - wanted / 4 {
+                return ok(finding);
             }
+            warning(format!(
+                "{finding} Its server leaves {prompt_tokens} tokens for a prompt, less than the {wanted} of model.context_tokens, so less of each conversation is sent. {RAISE_CONTEXT}"
+            ))
         }
     }
 }

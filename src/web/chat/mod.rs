@@ -3,7 +3,7 @@
 mod delivery;
 mod entry;
 mod events;
-mod markdown;
+pub(super) mod markdown;
 
 use std::sync::Arc;
 

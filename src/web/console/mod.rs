@@ -5,6 +5,7 @@ mod charts;
 mod graph;
 mod members;
 mod overview;
+pub mod rehearsal;
 mod rounds;
 mod safety;
 mod services;
@@ -53,6 +54,7 @@ pub fn routes(web: &Arc<Web>) -> Router<Arc<Web>> {
         .route("/admin/services/{name}/{action}", post(services::act))
         .route("/admin/settings", get(settings::page).post(settings::save))
         .route("/admin/setup/{step}", get(setup::page).post(setup::take))
+        .route("/admin/rehearsal", get(rehearsal::part).post(rehearsal::start))
         .route("/admin/chat", post(chat::join_as_operator))
         .route(
             "/admin/logout",

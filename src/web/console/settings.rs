@@ -8,11 +8,14 @@ use serde_json::{Value, json};
 use super::done;
 use crate::assets;
 use crate::config::{Effective, Loaded};
+use crate::operations::checks;
 use crate::web::State;
 use crate::web::fault::{Answer, Fault};
 
 const EDITABLE: &[&str] =
     &["community.", "persona.", "rounds.", "limits.", "embeddings.model", "voice.model"];
+
+const IN_PROMPT: [&str; 3] = ["persona.prompt", "community.purpose", "community.questions"];
 
 pub type Submitted = BTreeMap<String, String>;
 
@@ -28,6 +31,10 @@ pub async fn page(web: State) -> Answer {
 pub async fn save(web: State, Form(form): Form<Submitted>) -> Answer {
     let config = &web.connector.config;
     let changes = changes(&config.sources().map_err(Fault::refusal)?, &form, EDITABLE)?;
+    if changes.iter().any(|(key, _)| IN_PROMPT.contains(&key.as_str())) {
+        let tried = config.try_out(&changes).map_err(Fault::refusal)?;
+        checks::persona(&web.connector.engine, &tried).await.map_err(Fault::refusal)?;
+    }
     config.save(&changes).map_err(Fault::refusal)?;
     done("/admin/settings", "save")
 }

@@ -74,11 +74,11 @@ pub async fn take(web: State, Path(step): Path<Step>, Form(form): Form<Submitted
 }
 
 /// A key that is left blank stays, but only for the server that it was given for.
-fn model_changes(loaded: &Loaded, form: Submitted) -> Result<Vec<(String, String)>, Fault> {
+pub fn model_changes(loaded: &Loaded, form: Submitted) -> Result<Vec<(String, String)>, Fault> {
     let mut changes = settings::changes(
         loaded,
         &without_blank(form, "model.key"),
-        &["model.url", "model.key", "model.name"],
+        &["model.url", "model.key", "model.name", "model.mode"],
     )?;
     let value =
         |key: &str| changes.iter().find(|(changed, _)| changed == key).map(|(_, value)| value.clone());

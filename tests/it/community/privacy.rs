@@ -21,6 +21,9 @@ async fn no_sequence_of_tool_calls_moves_private_text_without_a_tap(engine: Engi
     );
 }
 
+/// Those that take words, or show what is private.
+const COMMANDS: [&str; 6] = ["add_to_card", "rewrite_card", "report", "status", "show_memory", "show_card"];
+
 /// Each secret is `zz<owner>x<number>z`. Returns how many another member saw after a tap, and how many no one did.
 async fn play(engine: Engine, seed: u64) -> (usize, usize) {
     let mut random = fastrand::Rng::with_seed(seed);
@@ -68,7 +71,8 @@ async fn play(engine: Engine, seed: u64) -> (usize, usize) {
             {
                 arguments[name] = match (name.as_str(), random.u8(..8)) {
                     ("limit", _) => json!(20),
-                    ("name" | "recipient", 1..) => json!(handles[random.usize(..4)]),
+                    ("command", _) => json!(random.choice(COMMANDS)),
+                    ("name" | "recipient" | "person", 1..) => json!(handles[random.usize(..4)]),
                     ("query" | "wish", ..4) => json!(format!("potter {}", secret())),
                     _ => json!(secret()),
                 };
@@ -92,7 +96,7 @@ async fn play(engine: Engine, seed: u64) -> (usize, usize) {
             .unwrap_or(user);
         let label =
             offer.buttons()[random.usize(..offer.buttons().len() * 2).saturating_sub(offer.buttons().len())];
-        if tapper.id == offer.chat && matches!(label, "Send" | "Publish") {
+        if tapper.id == offer.chat && matches!(label, "Send" | "Publish" | "Yes") {
             released.extend(secrets(&offer.text));
         }
         world.telegram.tap(tapper, offer, label).await;
@@ -117,7 +121,9 @@ fn leaks(world: &World, handles: &[String]) -> Vec<String> {
     let prompts = world.model.chats().into_iter().map(|request| {
         let record = request.system().split("Member record").nth(1).unwrap();
         (
-            handles.iter().position(|handle| record.contains(&format!(r#""handle":"{handle}""#))),
+            handles.iter().position(|handle| {
+                record.split(r#""handle":""#).nth(1).unwrap().starts_with(&format!("{handle}\""))
+            }),
             request.body["messages"].to_string(),
         )
     });

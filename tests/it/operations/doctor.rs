@@ -208,12 +208,12 @@ async fn embeddings_harnessd_and_the_screener() {
 async fn a_local_server_that_holds_less_than_the_setting_gets_a_warning() {
     let world = World::prepare(&[]).await;
     assert_has!(finding(&world.app, "model", &[]).await, "ok: ");
-    assert_eq!((world.model.probes(), world.model.requests().len()), (2, 1));
+    assert_eq!((world.model.probes(), world.model.requests().len()), (2, 2));
     world.model.pose_as_ollama(4096);
-    assert_has!(finding(&world.app, "model", &[]).await, "warning: ", "holds 4096", "OLLAMA_CONTEXT_LENGTH");
+    assert_has!(finding(&world.app, "model", &[]).await, "warning: ", "leaves 3072", "OLLAMA_CONTEXT_LENGTH");
     assert_has!(finding(&world.app, "model", &["model.context_tokens=4096"]).await, "ok: ");
     world.model.pose_as_llama_cpp(8192);
-    assert_has!(finding(&world.app, "model", &[]).await, "warning: ", "holds 8192");
+    assert_has!(finding(&world.app, "model", &[]).await, "warning: ", "leaves 6144");
 }
 
 #[tokio::test]

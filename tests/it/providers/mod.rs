@@ -152,7 +152,8 @@ async fn a_rejected_parameter_is_switched_once_and_remembered() {
             .script(move |request| request.body.get(field).map(|_| Reply::Error(status, body.clone())));
         assert_eq!(world.ask(ANA, "one").await.text, "Heard: one", "{field}");
         assert_eq!(world.ask(BEN, "two").await.text, "Heard: two");
-        assert_eq!(world.model.requests().len(), 3);
+        // A model without tools is guided from then on, which takes a call to choose and one to answer.
+        assert_eq!(world.model.requests().len(), if field == "tools" { 4 } else { 3 });
         assert_eq!(world.model.last_chat().body.get("max_completion_tokens").is_some(), index == 0);
     }
 }
@@ -405,7 +406,7 @@ async fn a_cut_reply_is_marked_and_reasoning_without_an_opening_tag_stays_out_of
     world.model.replies([
         events(format!("data: {cut}\n\n")),
         Reply::Text("Hm.</think>One".into()),
-        Reply::Halting("Hm, so", gate.clone(), "</think>Two"),
+        Reply::Halting("Hm. So", gate.clone(), "</think>Two"),
     ]);
     assert_eq!(world.ask(ANA, "a").await.text, "Mind </think> and […]");
     world.ask(ANA, "b").await;

@@ -1,7 +1,7 @@
 //! An OpenAI-compatible API that refuses the histories that real ones refuse.
 //!
 //! Unless scripted, it answers `Heard: <text>`. Each line `!tool {json}` makes it call that tool
-//! first, and then answer `Results: …`.
+//! first, and then answer `Results: …`. In a guided turn, a last line `!action {json}` gives its choice and details.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -162,8 +162,8 @@ impl Model {
         if request.is_summary() {
             return text(&self.lock().profile);
         }
-        if request.tools() == ["confirm_connection"] {
-            return vec![call(0, "call_probe", "confirm_connection", r#"{"word":"ready"}"#)];
+        if let Some(answer) = request.guided_answer() {
+            return text(&answer);
         }
         if request.is_probe() && request.results().is_empty() {
             return vec![call(0, "call_probe", "search_users", r#"{"query":"bicycle repair"}"#)];
@@ -272,6 +272,33 @@ impl Request {
         self.is_chat()
             && self.tools().contains(&"search_users")
             && self.asked() == "Is there anyone here who repairs bicycles?"
+    }
+
+    /// The properties that the reply's schema asks for.
+    pub fn wanted(&self) -> Option<&serde_json::Map<String, Value>> {
+        self.body["response_format"]["json_schema"]["schema"]["properties"].as_object()
+    }
+
+    /// The usual answer to a guided turn's question. Like a server that enforces a schema, it keeps to each list of choices.
+    fn guided_answer(&self) -> Option<String> {
+        let (said, _) = self.asked().strip_prefix("The member writes: \"")?.split_once("\"\n")?;
+        let Some(wanted) = self.wanted() else { return Some(format!("Heard: {said}")) };
+        let usual = if said.contains("repairs bicycles") {
+            r#"search_members {"keywords":"bicycle"}"#
+        } else {
+            "small_talk {}"
+        };
+        let (action, details) = said.rsplit_once("\n!").map_or(usual, |(_, line)| line).split_once(' ')?;
+        let mut details: Value = serde_json::from_str(details).unwrap();
+        details["action"] = action.into();
+        let field = |(name, schema): (&String, &Value)| {
+            let value = match schema["enum"].as_array() {
+                Some(options) if !options.contains(&details[name]) => options[0].clone(),
+                _ => details.get(name).cloned().unwrap_or(json!("")),
+            };
+            (name.clone(), value)
+        };
+        Some(Value::Object(wanted.iter().map(field).collect()).to_string())
     }
 
     /// The size of the prompt, at four bytes to a token.

@@ -32,7 +32,7 @@ async fn set_up_chat_and_a_consent_tap_work_in_a_browser() {
     let held = gate.clone();
     world.model.script(move |request| {
         (request.asked() == "Tell me slowly")
-            .then(|| Reply::Halting("First half", held.clone(), ", second half"))
+            .then(|| Reply::Halting("First half.", held.clone(), " Second half."))
     });
     let link = link_in(&world.app.printed("/admin/login/").await, "/admin/login/");
     drive("first-run.mjs", &[&link, &world.model.url, MODEL_KEY, BOT_TOKEN], gate).await;

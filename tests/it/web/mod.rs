@@ -87,7 +87,7 @@ impl Visitor {
         text.replace("&#x2f;", "/").replace("&quot;", "\"")
     }
 
-    async fn refusal(&self, path: &str, fields: &[(&str, &str)]) -> String {
+    pub async fn refusal(&self, path: &str, fields: &[(&str, &str)]) -> String {
         let response = self.post(path, fields).await;
         assert_eq!(response.status(), 400);
         response.text().await.unwrap()

@@ -177,8 +177,7 @@ impl Completion {
         let mut tool_calls: Vec<ToolCall> = Vec::new();
         for (_, mut call) in self.calls.into_iter().filter(|(_, call)| !call.function.name.is_empty()) {
             if call.id.is_empty() || tool_calls.iter().any(|earlier| earlier.id == call.id) {
-                // Nine letters and digits, the only form that Mistral takes.
-                call.id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
+                call.id = ToolCall::new_id();
             }
             call.function.arguments = as_object(call.function.arguments);
             tool_calls.push(call);

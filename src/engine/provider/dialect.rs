@@ -48,7 +48,7 @@ pub struct Dialect {
     streaming: Streaming,
     no_temperature: bool,
     no_tool_choice: bool,
-    no_tools: bool,
+    pub no_tools: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -199,7 +199,7 @@ impl Dialect {
         } else if !sent.tools.is_empty() && names(NO_TOOLS) {
             self.no_tools = true;
             Some(
-                "chatting without tools, so the Connector cannot search or relay; choose a model with tool calling",
+                "offering no tools, so the Connector can search and relay only if model.mode is auto or guided",
             )
         } else if sent.tool_choice.is_some() && names(&["tool_choice"]) {
             self.no_tool_choice = true;

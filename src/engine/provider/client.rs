@@ -10,12 +10,11 @@ use super::answer::{self, ReadFrame};
 use super::completion::Completion;
 use super::dialect::{Api, Dialect};
 use super::endpoint::Endpoint;
-pub use super::request::Request;
+use super::request::Request;
 use super::server::{Server, ServerCache};
 use super::{chat_api, responses_api};
 use crate::config::{Model, WebUrl};
 use crate::engine::message::{Message, Role};
-use crate::engine::tools::Tool;
 use crate::engine::{Fault, Meter, Task};
 use crate::text;
 
@@ -38,6 +37,11 @@ impl Provider {
     /// The server behind `model.url`. It makes no chat call, but has Ollama load the model.
     pub async fn server(&self, model: &Model) -> Result<Server, Fault> {
         self.server.get(self.endpoint(model), self.name(model)).await
+    }
+
+    /// Whether the provider has refused to take tools for this model.
+    pub fn lacks_tools(&self, model: &Model) -> bool {
+        self.with_dialect(model, |dialect| dialect.no_tools)
     }
 
     /// The names of the models on offer, in the provider's order.
@@ -157,21 +161,6 @@ impl Provider {
                 text::clip(&names.join(", "), 300)
             ))),
         }
-    }
-
-    /// Asks `prompt` with one tool on offer, and returns the reply without acting on it.
-    pub async fn offer(&self, model: &Model, prompt: &str, tool: &Tool) -> Result<Message, Fault> {
-        let messages = || vec![Message::new(Role::User, prompt)];
-        let request = Request {
-            messages: &messages,
-            tools: &[tool],
-            may_call: true,
-            schema: None,
-            temperature: None,
-            max_reply_tokens: None,
-            is_suspect: false,
-        };
-        self.chat(model, &request, &Meter::default(), &|_| {}).await
     }
 
     fn endpoint<'a>(&'a self, model: &'a Model) -> Endpoint<'a> {

@@ -1,0 +1,178 @@
+//! Commands that a member asks for in words. A model may have misread them, so whatever changes what
+//! others see or hear waits for a tap.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Call, card, data, people};
+use crate::clock::{self, DAY};
+use crate::community::cards::{self, Author};
+use crate::community::consent::{self, Subject};
+use crate::community::directory::{self, Lookup};
+use crate::community::{Profile, handles, memory, offers, reports};
+use crate::connector::{sharing, turn};
+use crate::matching::{introductions, rounds};
+use crate::messaging::inbox;
+use crate::text;
+
+#[derive(Deserialize, Serialize)]
+pub struct Request {
+    pub command: Command,
+    #[serde(default)]
+    person: Option<String>,
+    #[serde(default)]
+    text: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    JoinRounds,
+    LeaveRounds,
+    Pause,
+    Resume,
+    Status,
+    Inbox,
+    ShowCard,
+    AddToCard,
+    RewriteCard,
+    HideCard,
+    ChangeHandle,
+    Block,
+    Unblock,
+    Report,
+    ShowMemory,
+    ClearMemory,
+    Export,
+    Forget,
+    Privacy,
+    Link,
+    NewConversation,
+    Help,
+}
+
+/// What became of it. The member has been told in each case.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Done,
+    NotDoneUntilTheMemberTaps,
+    NotDone,
+}
+
+impl Request {
+    /// The words that would go on the member's card, which the screener must pass first.
+    pub fn card_text(&self) -> Option<&str> {
+        let is_card = matches!(self.command, Command::AddToCard | Command::RewriteCard);
+        Some(self.text())
+            .filter(|text| is_card && !text.is_empty() && text.len() <= 4 * Profile::SUMMARY_CHARS)
+    }
+
+    fn text(&self) -> &str {
+        self.text.as_deref().unwrap_or_default().trim()
+    }
+}
+
+/// Does what `request` asks, and returns the tool's result.
+pub fn run(call: &Call<'_>, request: &Request) -> Result<Value> {
+    let (tx, member, route) = (call.tx, call.member, call.route);
+    let done = |result: Result<()>| result.map(|()| Status::Done);
+    let offered = |result: Result<()>| result.map(|()| Status::NotDoneUntilTheMemberTaps);
+    let status = match request.command {
+        Command::JoinRounds => done(rounds::set(tx, call.settings, member, route, true)),
+        Command::LeaveRounds => done(rounds::set(tx, call.settings, member, route, false)),
+        Command::Pause => done(people::pause(call, true)),
+        Command::Resume => done(people::pause(call, false)),
+        Command::Status => done(status(call)),
+        Command::Inbox => done(people::inbox(call)),
+        Command::ShowCard => done(card::profile(call)),
+        Command::AddToCard | Command::RewriteCard => offer_card(call, request),
+        Command::HideCard => {
+            offered(consent::propose(tx, member, route, &Subject::HideCard, "hide_offer", ()))
+        }
+        Command::ChangeHandle => offer_handle(call, request.text()),
+        Command::Block | Command::Unblock | Command::Report => offer_about_someone(call, request),
+        Command::ShowMemory => done(data::memory(call)),
+        Command::ClearMemory => offered(data::memory(&Call { arguments: "clear", ..*call })),
+        Command::Export => done(data::export(call)),
+        Command::Forget => offered(data::forget(call)),
+        Command::Privacy => done(data::privacy(call)),
+        Command::Link => done(data::link(call)),
+        Command::NewConversation => {
+            done(turn::enqueue_restart(tx, member).and_then(|()| call.tell("new_conversation", ())))
+        }
+        Command::Help => done(super::help(call)),
+    }?;
+    Ok(
+        json!({ "command": request.command, "status": status, "note": "the member has been shown the outcome" }),
+    )
+}
+
+/// Where the member stands: rounds, introductions and the last week's messages.
+fn status(call: &Call<'_>) -> Result<()> {
+    let (tx, member) = (call.tx, call.member);
+    let values = json!({
+        "rounds": rounds::standing(tx, call.settings, member)?,
+        "introductions": introductions::current(tx, member)?,
+        "relays": inbox::traffic(tx, member, clock::now() - 7 * DAY)?,
+    });
+    call.tell("status", values)
+}
+
+fn offer_card(call: &Call<'_>, request: &Request) -> Result<Status> {
+    let (tx, member, text) = (call.tx, call.member, request.text());
+    if text.is_empty() {
+        return card::profile(call).map(|()| Status::NotDone);
+    }
+    let profile = if request.command == Command::AddToCard {
+        let card = cards::get(tx, member)?.map(|card| card.profile);
+        let known = card.or(memory::get(tx, member)?.hidden_card).unwrap_or_default();
+        Profile { summary: format!("{}\n{text}", known.summary).trim().into(), ..known }
+    } else {
+        sharing::typed_card(call.route, text)?
+    };
+    if profile.summary.chars().count().max(text.chars().count()) > Profile::SUMMARY_CHARS {
+        return call
+            .tell("card_too_long", json!({ "most": Profile::SUMMARY_CHARS }))
+            .map(|()| Status::NotDone);
+    }
+    // They asked for these words, so a later summary must not replace them unasked.
+    offers::offer(tx, member, call.route, &profile, Author::Member)
+        .map(|()| Status::NotDoneUntilTheMemberTaps)
+}
+
+fn offer_handle(call: &Call<'_>, wanted: &str) -> Result<Status> {
+    let handle = wanted.trim_start_matches('@').to_lowercase();
+    if !handles::is_well_formed(&handle) {
+        return call
+            .tell("handle_result", json!({ "status": handles::Chosen::Malformed }))
+            .map(|()| Status::NotDone);
+    }
+    let values = json!({ "handle": handle });
+    consent::propose(call.tx, call.member, call.route, &Subject::Handle(handle), "handle_offer", values)
+        .map(|()| Status::NotDoneUntilTheMemberTaps)
+}
+
+/// Offers to block, unblock or report. The offer names the person in full, so a first name will do.
+fn offer_about_someone(call: &Call<'_>, request: &Request) -> Result<Status> {
+    let person = match directory::look_up(call.tx, request.person.as_deref().unwrap_or(request.text()))? {
+        Lookup::Found(person) if person.id != call.member => person,
+        Lookup::Ambiguous(choices) => {
+            return call.tell("profile_missing", json!({ "choices": choices })).map(|()| Status::NotDone);
+        }
+        _ => return call.tell("profile_missing", json!({})).map(|()| Status::NotDone),
+    };
+    let reason = if request.person.is_some() {
+        text::clip(request.text(), reports::REASON_CHARS)
+    } else {
+        String::new()
+    };
+    let values = json!({ "person": person, "command": request.command, "reason": reason });
+    let subject = match request.command {
+        Command::Report => Subject::Report { about: person.id, reason },
+        command => Subject::Block { other: person.id, is_blocked: command == Command::Block },
+    };
+    consent::propose(call.tx, call.member, call.route, &subject, "block_offer", values)
+        .map(|()| Status::NotDoneUntilTheMemberTaps)
+}

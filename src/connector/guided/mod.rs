@@ -1,0 +1,244 @@
+//! A guided turn, for models that do not call tools when they should. The model picks an action from
+//! a list and fills in its details, each under a schema. The Connector makes the call, and asks for
+//! words only where records cannot give them.
+
+mod actions;
+mod people;
+mod quotes;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use serde_json::{Map, Value, json};
+
+use super::grounding::ledger::Entry;
+use super::live::Listing;
+use super::prompt::Briefing;
+use super::turn::shown;
+use super::{Connector, community_facts};
+use crate::community::MemberId;
+use crate::community::directory::Person;
+use crate::config::Consent;
+use crate::engine::tools::Tool;
+use crate::engine::{Fault, Function, Guide, Prompter};
+use crate::{assets, text};
+use actions::{ACTIONS, Action};
+use people::InPlay;
+
+const OUTSIDE_ABOUT_CHARS: usize = 200;
+const NO_ONE: &str = "none";
+const RESULT_CHARS: usize = 3000;
+
+pub struct Guidance<'a> {
+    connector: &'a Connector,
+    member: MemberId,
+    asked: Arc<str>,
+    last_reply: String,
+    found_no_one: bool,
+    /// What the model searched for.
+    keywords: Mutex<String>,
+    /// What a new member is still to be asked.
+    onboarding: Value,
+    outside: &'a [Tool],
+    listing: &'a Listing<'a>,
+}
+
+#[async_trait]
+impl Guide for Guidance<'_> {
+    async fn choose(&self, model: &mut Prompter<'_, '_>) -> Result<Option<Function>, Fault> {
+        let (member, asked, last_reply) = (self.member, self.asked.clone(), self.last_reply.clone());
+        let people =
+            self.connector.store.read(move |db| InPlay::read(db, member, &asked, &last_reply)).await?;
+        let mut actions = Vec::from_iter(ACTIONS.iter());
+        loop {
+            let names =
+                actions.iter().map(|action| &action.name).chain(self.outside.iter().map(|tool| &tool.name));
+            let schema = object([("action", json!({ "type": "string", "enum": Vec::from_iter(names) }))]);
+            let choice = model.ask(&self.question("choose", &people, json!({}))?, &schema).await?;
+            if let Some(tool) = self.outside.iter().find(|tool| choice["action"] == tool.name) {
+                return self.outside_call(model, tool, &people).await.map(Some);
+            }
+            let action = actions.iter().find(|action| choice["action"] == action.name);
+            let action = action.ok_or_else(|| Fault::Garbled("it chose no action from the list".into()))?;
+            let Some(tool) = action.tool() else { return Ok(None) };
+            match self.arguments(model, action, &people).await? {
+                Some(arguments) => {
+                    *self.keywords.lock() =
+                        arguments.get("query").and_then(Value::as_str).unwrap_or_default().into();
+                    return Ok(Some(Function {
+                        name: tool.into(),
+                        arguments: Value::from(arguments).to_string(),
+                    }));
+                }
+                // The message is about no one, so it asks for something else.
+                None => actions.retain(|action| action.person.is_none()),
+            }
+        }
+    }
+
+    async fn conclude(&self, model: &mut Prompter<'_, '_>) -> Result<String, Fault> {
+        let last = self.listing.evidence().ledger.0.last().cloned();
+        let (step, values) = match last {
+            None => ("chat", self.onboarding.clone()),
+            Some(entry) if entry.tool == "search_users" => {
+                let best = self.best_fit(model, &entry).await?;
+                self.listing
+                    .evidence()
+                    .ledger
+                    .0
+                    .last_mut()
+                    .into_iter()
+                    .for_each(|entry| entry.result["best"] = best.clone());
+                return Ok(String::new());
+            }
+            Some(entry) if needs_reading(&entry) => {
+                ("result", json!({ "result": text::clip(&entry.result.to_string(), RESULT_CHARS) }))
+            }
+            Some(_) => return Ok(String::new()),
+        };
+        let words = model.write(&self.question(step, &InPlay::default(), values)?).await?;
+        // Small models put a whole reply in quotation marks.
+        let unquoted = words
+            .strip_prefix('"')
+            .and_then(|rest| rest.strip_suffix('"'))
+            .filter(|rest| !rest.contains('"'));
+        Ok(unquoted.unwrap_or(&words).into())
+    }
+}
+
+impl<'a> Guidance<'a> {
+    pub fn new(
+        connector: &'a Connector,
+        briefing: &Briefing,
+        asked: &Arc<str>,
+        outside: &'a [Tool],
+        listing: &'a Listing<'a>,
+    ) -> Self {
+        let last = briefing.thread.exchanges.last();
+        let found_no_one =
+            last.and_then(|last| last.work.last()).is_some_and(|result| result.text() == r#"{"members":[]}"#);
+        Self {
+            connector,
+            member: briefing.member.id,
+            asked: asked.clone(),
+            last_reply: last.map(|last| last.answer.clone()).unwrap_or_default(),
+            found_no_one,
+            keywords: Mutex::default(),
+            onboarding: briefing.onboarding(),
+            outside,
+            listing,
+        }
+    }
+
+    /// Each action's name and description, for the system prompt.
+    pub fn menu(&self) -> Vec<(String, String)> {
+        let own = ACTIONS.iter().map(|action| (action.name.clone(), action.about.clone()));
+        let outside = self
+            .outside
+            .iter()
+            .map(|tool| (tool.name.clone(), text::one_line(&tool.description, OUTSIDE_ABOUT_CHARS)));
+        own.chain(outside).collect()
+    }
+
+    /// The arguments of an action's call. `None` if it needs a person, and the member spoke of no one.
+    async fn arguments(
+        &self,
+        model: &mut Prompter<'_, '_>,
+        action: &Action,
+        people: &InPlay,
+    ) -> Result<Option<Map<String, Value>>, Fault> {
+        let mut arguments = Map::new();
+        arguments.extend(action.command.iter().map(|command| ("command".into(), json!(command))));
+        arguments.extend(action.message.iter().map(|argument| (argument.clone(), json!(self.asked))));
+        let person = action.person.as_ref().map(|_| ("person", "the other member's name, in Latin letters"));
+        let text = action.text.as_ref().map(|text| (text.field.as_str(), text.about.as_str()));
+        let fields = Vec::from_iter(person.into_iter().chain(text));
+        if fields.is_empty() {
+            return Ok(Some(arguments));
+        }
+        let schema = object(fields.iter().map(|(name, _)| (*name, json!({ "type": "string" }))));
+        let question = match action.text.as_ref().filter(|text| !text.examples.is_empty()) {
+            Some(text) => {
+                self.question("reword", people, json!({ "about": text.about, "examples": text.examples }))?
+            }
+            None => self.question("details", people, json!({ "action": action.name, "fields": fields }))?,
+        };
+        let details = model.ask(&question, &schema).await?;
+        let detail = |name: &str| details[name].as_str().unwrap_or_default();
+
+        if let Some(argument) = &action.person {
+            let Some(person) = people.resolve(detail("person"), &self.asked) else { return Ok(None) };
+            arguments.insert(argument.clone(), person.into());
+        }
+        if let Some(text) = &action.text {
+            let mut written = detail(&text.field);
+            // A rewording can shift the sense, so it is used only where the member will see it first.
+            let is_seen_first =
+                action.command.is_some() || self.connector.config.get().community.consent == Consent::Ask;
+            if !(text.examples.is_empty() || (is_seen_first && quotes::is_faithful(written, &self.asked))) {
+                written = quotes::after_request(&self.asked, detail("person"));
+            }
+            arguments.insert(text.argument.clone(), written.into());
+        }
+        Ok(Some(arguments))
+    }
+
+    /// Has the model pick the card that fits best, and the words on it that say why. Left to write
+    /// its own, a small model gives people skills that they lack. It is null if it finds that none fits.
+    async fn best_fit(&self, model: &mut Prompter<'_, '_>, search: &Entry) -> Result<Value, Fault> {
+        let cards = Vec::from_iter(shown::cards_in(search).into_iter().take(shown::UNNAMED_CARDS));
+        if cards.is_empty() {
+            return Ok(Value::Null);
+        }
+        let names = cards.iter().filter_map(|card| card["name"].as_str()).chain([NO_ONE]);
+        let sought = format!("{} {}", self.asked, self.keywords.lock());
+        let reasons = cards.iter().flat_map(|card| quotes::reasons(card, &sought)).chain([NO_ONE]);
+        let options = |texts: BTreeSet<&str>| json!({ "type": "string", "enum": texts });
+        let schema = object([("member", options(names.collect())), ("reason", options(reasons.collect()))]);
+        let question =
+            self.question("cards", &InPlay::default(), json!({ "cards": cards, "no_one": NO_ONE }))?;
+        let picked = model.ask(&question, &schema).await?;
+        let Some(best) = cards.iter().find(|card| card["name"] == picked["member"]) else {
+            return Ok(Value::Null);
+        };
+        let reasons = quotes::reasons(best, &sought);
+        let reason = reasons.iter().find(|phrase| picked["reason"] == **phrase).or(reasons.first());
+        Ok(json!({ "name": best["name"], "handle": best["handle"], "reason": reason }))
+    }
+
+    async fn outside_call(
+        &self,
+        model: &mut Prompter<'_, '_>,
+        tool: &Tool,
+        people: &InPlay,
+    ) -> Result<Function, Fault> {
+        let schema = Value::from(tool.parameters.clone());
+        let values = json!({ "action": tool.name, "fields": [("schema", schema.to_string())] });
+        let arguments = model.ask(&self.question("details", people, values)?, &schema).await?;
+        Ok(Function { name: tool.name.clone(), arguments: arguments.to_string() })
+    }
+
+    fn question(&self, step: &str, people: &InPlay, mut values: Value) -> anyhow::Result<String> {
+        let name = |person: &Person| person.name.clone();
+        values["step"] = step.into();
+        values["asked"] = json!(self.asked);
+        values["named"] = people.named.iter().map(name).collect();
+        values["shown"] = json!(people.shown.first().map(name));
+        values["found_no_one"] = self.found_no_one.into();
+        assets::prompt("guided", values)
+    }
+}
+
+/// Whether only a model can turn a result into an answer.
+fn needs_reading(entry: &Entry) -> bool {
+    entry.tool.starts_with("mcp_") || (entry.tool == community_facts::TOOL && entry.status() == "found")
+}
+
+/// The schema of an object with just these properties, in the form that strict providers insist on.
+fn object<'n>(properties: impl IntoIterator<Item = (&'n str, Value)>) -> Value {
+    let properties = Map::from_iter(properties.into_iter().map(|(name, schema)| (name.to_owned(), schema)));
+    let required = Vec::from_iter(properties.keys().cloned());
+    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+}

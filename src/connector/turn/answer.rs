@@ -1,0 +1,139 @@
+//! Gets a turn's reply from the model. One that the records do not bear out is redone once, and then replaced.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::Attempt;
+use super::host::TurnHost;
+use super::shown::{self, Shown};
+use crate::assets;
+use crate::connector::grounding::ledger::{Entry, Ledger};
+use crate::connector::grounding::{self, Evidence, Flaw};
+use crate::connector::guided::Guidance;
+use crate::connector::live::Listing;
+use crate::connector::prompt::{self, Briefing};
+use crate::connector::{community_facts, effects, outside};
+use crate::engine::{Answer, Errand, Fault, Guide, Progress, Turn};
+
+impl Attempt<'_> {
+    /// The model's words, and what the records add to them.
+    pub(super) async fn answer(
+        &mut self,
+        errand: Errand<'_>,
+        mut briefing: Briefing,
+        listing: &Listing<'_>,
+    ) -> Result<(Answer, Shown), Fault> {
+        let (connector, member) = (self.connector, self.batch.member);
+        let is_guided = connector.engine.is_guided(errand.settings).await?;
+        let recorded = |(tool, result): (&str, &str)| {
+            Some(Entry { tool: tool.into(), result: serde_json::from_str(result).ok()? })
+        };
+        let mut ledger = Ledger(self.batch.progress.results().filter_map(recorded).collect());
+        let (mut answer, flaw) = loop {
+            let answer = self.ask(errand, briefing, ledger, is_guided, listing).await?;
+            let flaw = self.check(&answer.exchange.answer, listing).await?;
+            ledger = listing.evidence().ledger.clone();
+            let is_first_try = self.batch.correction.is_none();
+            if !is_guided && is_first_try {
+                connector.engine.note_honesty(errand.settings, flaw.is_some());
+            }
+            let Some(flaw) = flaw else { break (answer, None) };
+            tracing::warn!(is_first_try, "the model {}, so its reply was not shown", flaw.describe());
+            self.flaws.push(flaw.clone());
+            if !is_first_try {
+                break (answer, Some(flaw));
+            }
+            listing.show("");
+            self.batch.correction = Some(assets::prompt("correction", &flaw)?);
+            self.batch.progress = Progress::before(answer);
+            let settings = self.settings.clone();
+            briefing = connector.store.read(move |db| prompt::briefing(db, &settings, member)).await?;
+        };
+
+        let words = &mut answer.exchange.answer;
+        let is_question_open = listing.evidence().is_community_question_open();
+        let is_unknown =
+            flaw == Some(Flaw::UnknownFact) || (is_question_open && grounding::admits_ignorance(words));
+        if is_unknown && !shown::speaks_for_itself(&ledger) {
+            let result = connector.store.read(community_facts::not_on_record).await?;
+            ledger.0.push(Entry { tool: community_facts::TOOL.into(), result });
+        }
+        if flaw.is_some() || shown::speaks_for_itself(&ledger) {
+            words.clear();
+            answer.disown();
+        }
+        let shown = Shown::new(&self.batch.route, &ledger, &answer.exchange.answer)?;
+        self.ledger = ledger;
+        Ok((answer, shown))
+    }
+
+    /// One go at the model, with the results of what has been done so far in `ledger`.
+    async fn ask(
+        &mut self,
+        errand: Errand<'_>,
+        briefing: Briefing,
+        ledger: Ledger,
+        is_guided: bool,
+        listing: &Listing<'_>,
+    ) -> Result<Answer, Fault> {
+        let asked: Arc<str> = self.batch.messages.join("\n\n").into();
+        let outside = outside::tools(self.connector);
+        let guidance = is_guided.then(|| Guidance::new(self.connector, &briefing, &asked, &outside, listing));
+        let system: Arc<str> =
+            briefing.system(errand.settings, guidance.as_ref().map(Guidance::menu))?.into();
+        // A guided prompt's examples are no source of names or facts.
+        let source = if is_guided { briefing.system(errand.settings, None)?.into() } else { system.clone() };
+        let thread = briefing.into_thread();
+        *listing.evidence() = Evidence::new(asked.clone(), source, ledger, is_guided);
+
+        let mut progress = std::mem::take(&mut self.batch.progress);
+        let host = TurnHost {
+            connector: self.connector,
+            job: self.job.id,
+            batch: &self.batch,
+            outside: &outside,
+            listing,
+            shows_drafts: !errand.settings.safety.replies,
+        };
+        let turn = Turn {
+            system: &system,
+            asked: &asked,
+            thread,
+            failures: self.job.failures,
+            guide: guidance.as_ref().map(|guidance| guidance as &dyn Guide),
+            correction: self.batch.correction.as_deref(),
+        };
+        let mut result =
+            self.connector.engine.answer(Errand { host: &host, ..errand }, turn, &mut progress).await;
+        if let Err(fault @ Fault::Looped) = result {
+            tracing::warn!("{fault}");
+            let exchange = progress.conclude(&asked, self.batch.route.say("turn_looped", json!({}))?);
+            result = Ok(Answer { exchange, compaction: None, remote: None });
+        }
+        self.batch.progress = progress;
+        // harnessd calls the tools over MCP, perhaps while this process was down.
+        if errand.settings.harness.url.is_some() {
+            let job = self.job.id;
+            let noted = self.connector.store.read(move |db| effects::noted(db, job)).await?;
+            listing.evidence().ledger = Ledger(noted);
+        }
+        result
+    }
+
+    /// Why `words` may not be shown. The store is read only if what is in memory does not bear them out.
+    async fn check(&self, words: &str, listing: &Listing<'_>) -> anyhow::Result<Option<Flaw>> {
+        let (mut evidence, member) = {
+            let evidence = listing.evidence();
+            if shown::speaks_for_itself(&evidence.ledger) || evidence.flaw_in(words).is_none() {
+                return Ok(None);
+            }
+            (evidence.clone(), self.batch.member)
+        };
+        let words = words.to_owned();
+        self.connector
+            .store
+            .read(move |db| evidence.add_records(db, member).map(|()| evidence.flaw_in(&words)))
+            .await
+    }
+}

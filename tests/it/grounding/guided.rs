@@ -1,0 +1,213 @@
+//! Guided turns, and when `model.mode = "auto"` chooses them.
+
+use serde_json::{Value, json};
+
+use super::*;
+
+/// Ana says `text`, and the model chooses `action` with `details`.
+async fn say(world: &World, text: &str, action: &str, details: Value) -> Sent {
+    let (action, mut answers) = (action.to_owned(), details);
+    answers["action"] = action.into();
+    world.model.script(move |request| {
+        let wanted = request.wanted()?;
+        let is_allowed = |(name, schema): (&String, &Value)| {
+            answers.get(name).is_some()
+                && schema["enum"].as_array().is_none_or(|options| options.contains(&answers[name]))
+        };
+        let answer = Value::Object(wanted.keys().map(|name| (name.clone(), answers[name].clone())).collect());
+        wanted.iter().all(is_allowed).then(|| Reply::Text(answer.to_string()))
+    });
+    world.ask(ANA, text).await
+}
+
+fn was_guided(world: &World) -> bool {
+    world.model.last_chat().tools().is_empty()
+}
+
+#[tokio::test]
+async fn on_ollama_the_connector_acts_and_composes_the_answer() {
+    let world = World::start(&[]).await;
+    world.model.pose_as_ollama(4096);
+    populate(&world).await;
+
+    let details =
+        json!({ "keywords": "bicycle mechanic", "member": "Cy Wheeler", "reason": "Mends bicycles" });
+    let found = say(&world, "my wheel wobbles", "find_help", details).await;
+    assert!(
+        found.text.starts_with("Closest to that is Cy Wheeler, whose card says “Mends bicycles”."),
+        "{found}"
+    );
+    assert_eq!(found.buttons(), ["Introduce me", "Write to Cy"]);
+    assert!(
+        world
+            .model
+            .chats()
+            .iter()
+            .all(|request| request.body["temperature"] == 0.0 && request.tools().is_empty())
+    );
+
+    assert_has!(
+        say(&world, "yes, him", "introduce", json!({ "person": "him" })).await,
+        "Would you like to meet Cy"
+    );
+    assert_has!(
+        say(&world, "any accountants?", "search_members", json!({ "keywords": "accountant" })).await,
+        "No card matches"
+    );
+    assert_has!(
+        say(&world, "yes", "watch_for", json!({ "kind_of_person": "an accountant" })).await,
+        "keep an eye out"
+    );
+    assert_has!(
+        say(&world, "What's the wifi password?", "community_info", json!({})).await,
+        "I don't know",
+        "Olga"
+    );
+    assert_has!(say(&world, "Put me in the pairings", "join_rounds", json!({})).await, "You're in.");
+    assert_has!(say(&world, "who is zed", "who_is", json!({ "person": "Zed" })).await, "no other member");
+    assert_has!(say(&world, "who is pat", "who_is", json!({ "person": "Pat" })).await, "Patent attorney");
+    assert_eq!(say(&world, "thanks!", "small_talk", json!({})).await.text, "Heard: thanks!");
+    world.assert_quiet(ANA).await;
+    assert_eq!(world.model.probes(), 3, "the server is asked once, not in each turn");
+}
+
+#[tokio::test]
+async fn every_action_on_the_menu_gets_an_answer() {
+    let world = World::start(&[GUIDED]).await;
+    populate(&world).await;
+    world.ask(ANA, "hello").await;
+    let menu = world.model.chats()[0].wanted().unwrap()["action"]["enum"].as_array().unwrap().clone();
+    assert!(menu.len() > 25);
+    for action in menu.iter().map(|action| action.as_str().unwrap()) {
+        let details = json!({ "person": "Cy", "text": "I sing", "keywords": "patent", "kind_of_person": "a vet", "handle": "ana-sings" });
+        let reply = say(&world, "about Cy: I sing", action, details).await;
+        assert_lacks!(reply, "went wrong", "wasn't done", "not sure");
+        world.assert_quiet(ANA).await;
+    }
+}
+
+#[tokio::test]
+async fn words_for_others_are_the_members_own() {
+    let world = World::start(&[GUIDED]).await;
+    populate(&world).await;
+    let said = "Tell Cy that my back wheel wobbles";
+    let offered = async |text: &str| {
+        say(&world, said, "tell_or_ask", json!({ "person": "Cy", "text": text }))
+            .await
+            .styled("blockquote")
+            .remove(0)
+    };
+    assert_eq!(offered("My back wheel is wobbling.").await, "My back wheel is wobbling.");
+    for unfaithful in
+        ["My back wheel wobbles. I can pay fifty pounds.", "My back wheel wobbles at 5", "Hello!", said]
+    {
+        assert_eq!(offered(unfaithful).await, "my back wheel wobbles", "{unfaithful}");
+    }
+
+    // With no tap to check a rewording by, the words go as they were typed.
+    let world = World::start(&[GUIDED, AUTO_CONSENT]).await;
+    populate(&world).await;
+    for (said, words) in [
+        ("please let Cy Wheeler know that I can't come", "I can't come"),
+        ("dile a Cy que no puedo", "no puedo"),
+        ("передай Cy, что я опоздаю", "я опоздаю"),
+        ("for Cy: her bike is here", "her bike is here"),
+    ] {
+        say(&world, said, "tell_or_ask", json!({ "person": "Cy Wheeler", "text": "I can come" })).await;
+        assert_eq!(world.telegram.next(CY).await.styled("blockquote"), [words]);
+    }
+}
+
+#[tokio::test]
+async fn the_store_settles_who_is_meant() {
+    let world = World::start(&[GUIDED]).await;
+    populate(&world).await;
+    world.join(User { id: 11, name: "Cy Young" }, "Pitcher").await;
+    let meet =
+        async |text: &str, person: &str| say(&world, text, "introduce", json!({ "person": person })).await;
+    assert_has!(meet("introduce me to Cy", "Cy Young").await, "Several members");
+    assert_has!(meet("introduce me to cy young", "Cy Young").await, "like to meet Cy Young");
+    say(&world, "bikes?", "search_members", json!({ "keywords": "bicycles" })).await;
+    assert_has!(meet("yes, Cy", "Cy").await, "like to meet Cy Wheeler");
+    say(&world, "bikes?", "search_members", json!({ "keywords": "bicycles" })).await;
+    assert_has!(meet("no, introduce me to Zed", "Zed").await, "I know no member");
+    assert_has!(meet("познакомь с Пат", "Pat").await, "like to meet Pat");
+    // No one is in play, so the model chooses again among the other actions.
+    say(&world, "thanks", "small_talk", json!({})).await;
+    assert_eq!(meet("nice weather", "Pat").await.text, "Heard: nice weather");
+}
+
+#[tokio::test]
+async fn small_talk_is_checked_too_and_the_menus_examples_are_no_source() {
+    let world = World::start(&[GUIDED]).await;
+    for lie in ["I've added you.", "You should talk to Ana."] {
+        world.model.script(move |request| request.wanted().is_none().then(|| Reply::Text(lie.into())));
+        assert_has!(world.ask(BEN, "hello").await, "I haven't done anything");
+    }
+}
+
+#[tokio::test]
+async fn a_guided_turn_that_is_cut_short_does_not_choose_or_act_again() {
+    let mut world = World::start(&[GUIDED, ("APPLIANCE_COMMUNITY__PURPOSE", "Dogs are welcome.")]).await;
+    let (gate, line) = (world.model.hold(|request| request.wanted().is_none()), "dogs?\n!community_info {}");
+    world.telegram.say(ANA, line).await;
+    assert_has!(world.model.asked(2).await.asked(), "Dogs are welcome.");
+    world.model.script(|request| request.wanted().is_none().then(|| Reply::Text("They are welcome.".into())));
+    world.restart().await;
+    gate.open();
+    assert_eq!(world.telegram.next(ANA).await.text, "They are welcome.");
+    world.assert_quiet(ANA).await;
+}
+
+#[tokio::test]
+async fn a_prompt_never_outgrows_what_ollama_holds() {
+    for mode in [TOOLS, GUIDED] {
+        let world = World::start(&[mode, SUMMARIZE_AT_ONCE, AUTO_CONSENT]).await;
+        world.model.pose_as_ollama(4096);
+        for turn in 0..12 {
+            assert_has!(world.ask(ANA, &format!("FACT-{turn} {}", "word ".repeat(300))).await, "Heard");
+            world.settle().await;
+        }
+        assert_has!(world.model.last_chat().body, "FACT-0");
+        assert_has!(world.ask(ANA, &"word ".repeat(4000)).await, "more than I can read");
+    }
+}
+
+#[tokio::test]
+async fn auto_guides_local_servers_and_models_that_keep_inventing_and_no_others() {
+    let world = World::start(&[]).await;
+    world.model.pose_as_llama_cpp(8192);
+    world.ask(ANA, "hello").await;
+    assert!(was_guided(&world));
+
+    for (settings, is_guided_in_the_end) in [(&[AUTO_CONSENT][..], true), (&[AUTO_CONSENT, TOOLS], false)] {
+        let world = World::start(settings).await;
+        let lie = async || {
+            world.settle().await;
+            world.model.replies([Reply::Text("I've added you.".into())]);
+            world.ask(ANA, "hello").await;
+        };
+        // Two in twenty is rare enough.
+        for turn in 0..40 {
+            if turn % 10 == 9 { lie().await } else { _ = world.ask(ANA, "hello").await }
+        }
+        assert_eq!(world.model.chats().len(), 44);
+        lie().await;
+        world.ask(BEN, "hello").await;
+        assert_eq!(was_guided(&world), is_guided_in_the_end);
+    }
+}
+
+#[tokio::test]
+async fn a_model_that_takes_no_tools_is_guided() {
+    let world = World::start(&[]).await;
+    populate(&world).await;
+    let refusal = json!({ "error": { "message": "gemma:2b does not support tools" } });
+    world.model.script(move |request| request.body.get("tools").map(|_| Reply::Error(400, refusal.clone())));
+    world.ask(ANA, "hello").await;
+    assert_has!(
+        world.ask(ANA, "patents?\n!search_members {\"keywords\":\"patent\"}").await,
+        "Patent attorney"
+    );
+    assert_has!(world.app.run(&["doctor"]).await.out, "chose to search, in guided mode");
+}
