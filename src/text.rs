@@ -40,6 +40,11 @@ pub fn escape_markdown(text: &str) -> String {
     escaped
 }
 
+/// Whether `c` is a Latin letter, with or without an accent.
+pub fn is_latin(c: char) -> bool {
+    c.is_alphabetic() && c < '\u{370}'
+}
+
 /// 122 random bits as 32 hex digits: for ids and tokens that must not be guessed.
 pub fn random_token() -> String {
     uuid::Uuid::new_v4().simple().to_string()

@@ -15,18 +15,27 @@ pub struct Caller {
     pub route: Option<Route>,
     /// `None` for the member's own MCP host.
     pub turn: Option<JobId>,
+    /// The call is a guided model's, which may have the words or the recipient wrong.
+    pub is_guided: bool,
 }
 
 impl Caller {
     pub fn with_run_token(db: &Db, token: &str) -> Result<Option<Self>> {
         db.one("SELECT member_id, route, job_id FROM run_tokens WHERE hash = ?", [text::hash(token)], |row| {
-            Ok(Self { member: row.get(0)?, route: Some(row.get::<_, Json<_>>(1)?.0), turn: row.get(2)? })
+            Ok(Self {
+                member: row.get(0)?,
+                route: Some(row.get::<_, Json<_>>(1)?.0),
+                turn: row.get(2)?,
+                is_guided: false,
+            })
         })
     }
 
     pub fn with_personal_token(db: &Db, token: &str) -> Result<Option<Self>> {
         tokens::owner(db, token)?
-            .map(|member| Ok(Self { member, route: members::home(db, member)?, turn: None }))
+            .map(|member| {
+                Ok(Self { member, route: members::home(db, member)?, turn: None, is_guided: false })
+            })
             .transpose()
     }
 }

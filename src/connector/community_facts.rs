@@ -9,13 +9,35 @@ use unicode_segmentation::UnicodeSegmentation;
 use crate::community::directory::{self, Person};
 use crate::community::{organisers, terms};
 use crate::config::Settings;
+use crate::engine::window;
 use crate::store::Db;
 
 pub const TOOL: &str = "ask_about_community";
+pub const NOT_ON_RECORD: &str = "not_on_record";
 const MAX_SENTENCES: usize = 5;
 const MAX_ORGANISERS: usize = 5;
 /// Words of a question that could be answered by any sentence about the community, and by its purpose above all.
 const GENERAL: [&str; 4] = ["community", "group", "club", "purpose"];
+/// Words that a question and its answer use for the same thing.
+const SYNONYMS: [&[&str]; 2] = [
+    &["meetup", "meet", "meeting", "gather", "gathering", "event"],
+    &["fee", "cost", "price", "dues", "subscription"],
+];
+
+/// What the organisers have written.
+pub fn written(settings: &Settings) -> String {
+    let texts = [&settings.community.purpose, &settings.persona.prompt].into_iter().flatten();
+    Vec::from_iter(texts.map(String::as_str)).join("\n")
+}
+
+/// Whether what `answer` adds to `question` is mostly from `written`.
+pub fn bears_out(written: &str, question: &str, answer: &str) -> bool {
+    let (known, asked) = (topics(written), topics(question));
+    let stated = answer.unicode_sentences().filter(|sentence| !window::is_question(sentence));
+    let added = HashSet::<String>::from_iter(stated.flat_map(topics).filter(|topic| !asked.contains(topic)));
+    let shared = added.intersection(&known).count();
+    shared > 0 && 2 * shared >= added.len()
+}
 
 /// The organisers' sentences that share a topic with `question`, or else whom to ask.
 pub fn look_up(db: &Db, settings: &Settings, question: &str) -> Result<Value> {
@@ -23,9 +45,9 @@ pub fn look_up(db: &Db, settings: &Settings, question: &str) -> Result<Value> {
     let general = topics(&GENERAL.join(" "));
     let is_general = !wanted.is_empty() && wanted.is_subset(&general);
     wanted.retain(|topic| !general.contains(topic));
-    let written = [&community.purpose, &settings.persona.prompt].into_iter().flatten();
+    let written = written(settings);
     let mut found: Vec<(usize, &str)> = written
-        .flat_map(|text| text.unicode_sentences())
+        .unicode_sentences()
         .map(|sentence| (topics(sentence).intersection(&wanted).count(), sentence.trim()))
         // One word in common is chance, unless the question has few.
         .filter(|(shared, _)| *shared > 0 && 2 * shared >= wanted.len().min(4))
@@ -40,12 +62,17 @@ pub fn look_up(db: &Db, settings: &Settings, question: &str) -> Result<Value> {
 pub fn not_on_record(db: &Db) -> Result<Value> {
     let people = directory::people(db, organisers::all(db)?.into_iter().take(MAX_ORGANISERS))?;
     let people = Vec::from_iter(people.into_iter().map(|person| Person { card: None, ..person }));
-    Ok(json!({ "status": "not_on_record", "organisers": people }))
+    Ok(json!({ "status": NOT_ON_RECORD, "organisers": people }))
 }
 
 /// The stems that say what `text` is about, in English too where the glossaries have it.
 fn topics(text: &str) -> HashSet<String> {
     // `Wi-Fi` is `wifi`.
     let words = terms::words(&terms::with_english(&text.replace('-', "")).0);
-    words.iter().filter(|word| !word.is_filler()).map(|word| terms::stem(&word.text)).collect()
+    let topic = |word: &terms::Word| {
+        let stem = terms::stem(&word.text);
+        let same = SYNONYMS.iter().find(|words| words.iter().any(|word| terms::stem(word) == stem));
+        same.map_or(stem, |words| words[0].into())
+    };
+    words.iter().filter(|word| !word.is_filler()).map(topic).collect()
 }

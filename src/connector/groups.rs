@@ -10,13 +10,14 @@ use serde_json::json;
 
 use super::Connector;
 use super::commands::FOUND_SHOWN;
+use super::community_facts;
 use super::data::privacy;
 use super::grounding::ledger::{Entry, Ledger};
 use super::grounding::{Evidence, mentions};
 use super::limits::{self, Pace};
 use super::metering::Payer;
 use crate::community::admission::{self, Standing};
-use crate::community::directory::{self, Person};
+use crate::community::directory;
 use crate::community::members::Account;
 use crate::community::outbox::{Outgoing, Route};
 use crate::community::{MemberId, invites, tokens};
@@ -113,13 +114,13 @@ impl Handler for Groups {
         if let Some(member) = member.filter(|_| wants_prose) {
             let write = async |errand: Errand<'_>| {
                 let written =
-                    tokio::time::timeout(MODEL_TIME, self.write(errand, &text, &found.people)).await;
+                    tokio::time::timeout(MODEL_TIME, self.write(errand, &route, &text, &found)).await;
                 written.unwrap_or(Err(Fault::TimedOut))
             };
             let (written, cost) = self.0.metered(&self.0.config.get(), Payer::new(member), write).await;
             charge = Some(cost);
             match written {
-                Ok(Some(words)) => markdown = with_cards(&route, words, &found)?,
+                Ok(Some(answer)) => markdown = answer,
                 Ok(None) | Err(Fault::OverLimit(_)) => {}
                 Err(fault) => tracing::warn!("answering a group with cards alone: {fault}"),
             }
@@ -131,12 +132,13 @@ impl Handler for Groups {
 }
 
 impl Groups {
-    /// The model's answer, unless the screener stands in its way or the cards do not bear it out.
+    /// The model's words and the cards, unless the screener stands in its way or the cards do not bear it out.
     async fn write(
         &self,
         errand: Errand<'_>,
+        route: &Route,
         question: &str,
-        people: &[Person],
+        found: &Found,
     ) -> Result<Option<String>, Fault> {
         let (connector, settings) = (&self.0, errand.settings);
         let judge = async |text: &str, asked: Option<&str>| {
@@ -147,18 +149,31 @@ impl Groups {
         if !judge(question, None).await? {
             return Ok(None);
         }
+        let people = &found.people;
         let instructions = assets::prompt("group", &settings.community)?;
+        // The persona may hold what is for members only, and a group's prompt does not have it.
+        let public = Arc::new(Settings { persona: Default::default(), ..settings.clone() });
+        let mut evidence =
+            Evidence::new(public, instructions.as_str().into(), question.into(), Ledger::default(), false);
+        // A model that needs guiding gives people skills that they lack.
+        if !evidence.leaves_unanswered("") && connector.engine.is_guided(settings).await? {
+            return Ok(None);
+        }
         let input = json!({ "message": question, "cards": people }).to_string();
         let task = Task { instructions: &instructions, input: &input, schema: None };
         let words = connector.engine.complete(errand, task, &mut Progress::default()).await?;
-        let search = Entry { tool: "search_users".into(), result: json!({ "members": people }) };
-        let evidence = Evidence::new(question.into(), instructions.into(), Ledger(vec![search]), true);
+        if evidence.leaves_unanswered(&words) {
+            let result = connector.store.read(community_facts::not_on_record).await?;
+            return Ok(Some(route.say("not_on_record", result)?));
+        }
+        evidence.ledger.0.push(Entry { tool: "search_users".into(), result: json!({ "members": people }) });
         if let Some(flaw) = evidence.flaw_in(&words) {
             tracing::warn!("the model {}, so a group gets cards alone", flaw.describe());
             return Ok(None);
         }
         // Everyone there reads it, so it is screened whether or not private replies are.
-        Ok(judge(&words, Some(question)).await?.then_some(words))
+        let is_allowed = judge(&words, Some(question)).await?;
+        Ok(is_allowed.then(|| with_cards(route, words, found)).transpose()?)
     }
 }
 

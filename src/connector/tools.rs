@@ -308,7 +308,12 @@ fn send(
         return Ok(result);
     }
 
-    let relay = Relay { recipient: recipient.clone(), text: message.clone(), is_typed: false };
+    let relay = Relay {
+        recipient: recipient.clone(),
+        text: message.clone(),
+        is_typed: false,
+        needs_tap: caller.is_guided,
+    };
     Ok(match verdict {
         Some(Verdict::Allowed) => json!(relay::send(tx, settings, member, route, &relay)?),
         Some(Verdict::Blocked(categories)) => {

@@ -365,10 +365,10 @@ impl Engine {
         let is_down = match fault {
             Fault::Outage { .. } | Fault::Misconfigured(_) | Fault::Garbled(_) | Fault::Empty => true,
             // One may be about its own request. Providers also word an empty balance or a closed account this way.
-            Fault::Rejected(_) | Fault::TooLong | Fault::TimedOut => {
+            Fault::Rejected(_) | Fault::TimedOut => {
                 self.refusals.fetch_add(1, Ordering::Relaxed) >= MAX_REFUSALS - 1
             }
-            Fault::Looped | Fault::NotOurs | Fault::OverLimit(_) | Fault::Local(_) => false,
+            Fault::TooLong | Fault::Looped | Fault::NotOurs | Fault::OverLimit(_) | Fault::Local(_) => false,
         };
         if is_down {
             self.health.set("model", State::Down);

@@ -152,14 +152,18 @@ pub struct Traffic {
     pub is_delivered: bool,
 }
 
-/// The last few messages to and from a member since `since`, oldest first.
+/// The last few messages to and from a member since `since`, oldest first. One to a member who has
+/// blocked them has no inbox entry, and counts as delivered, so that the block does not show.
 pub fn traffic(db: &Db, member: MemberId, since: Millis) -> Result<Vec<Traffic>> {
     db.all(
         "SELECT handle, is_own, is_delivered FROM (
              SELECT * FROM (
-                 SELECT handle, 1 AS is_own, delivered_at IS NOT NULL AS is_delivered, post_id
-                 FROM posts JOIN inbox ON post_id = posts.id JOIN identities ON identities.id = recipient_id
-                 WHERE author_id = ?1 AND posts.created_at > ?2 ORDER BY posts.created_at DESC LIMIT 3)
+                 SELECT handle, 1 AS is_own, inbox.id IS NULL OR delivered_at IS NOT NULL AS is_delivered, posts.id AS post_id
+                 FROM posts JOIN parties USING (conversation_id) JOIN identities ON identities.id = identity_id
+                 LEFT JOIN inbox ON inbox.post_id = posts.id AND recipient_id = identity_id
+                 WHERE author_id = ?1 AND posts.created_at > ?2 AND identity_id != ?1
+                     AND (inbox.id IS NOT NULL OR kind = 'member')
+                 ORDER BY posts.created_at DESC LIMIT 3)
              UNION ALL
              SELECT * FROM (
                  SELECT handle, 0, 1, post_id

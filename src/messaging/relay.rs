@@ -23,6 +23,9 @@ pub struct Relay {
     pub text: String,
     /// The sender typed it in a command. Otherwise a model wrote it.
     pub is_typed: bool,
+    /// Its sender must see it first, even where `community.consent` is `auto`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_tap: bool,
 }
 
 /// What became of a relay. A tool returns it as it is, and a command puts it into words.
@@ -62,7 +65,9 @@ pub fn send(
         // Even between the sender and one namesake, since a guess would send words to a stranger.
         Lookup::Ambiguous(choices) => return Ok(Relayed::NotSentAmbiguousName { choices }),
     };
-    if settings.community.consent == Consent::Auto || (relay.is_typed && to.is_named_exactly(recipient)) {
+    if (settings.community.consent == Consent::Auto && !relay.needs_tap)
+        || (relay.is_typed && to.is_named_exactly(recipient))
+    {
         return send_approved(tx, settings, sender, to.id, text);
     }
     let subject = Subject::Relay { to: to.id, text: text.into() };

@@ -126,7 +126,12 @@ impl Handler for Puppet {
                         &settings,
                         member,
                         &message.to,
-                        &relay::Relay { recipient: entry.handle, text: ANSWER.into(), is_typed: true },
+                        &relay::Relay {
+                            recipient: entry.handle,
+                            text: ANSWER.into(),
+                            is_typed: true,
+                            needs_tap: false,
+                        },
                     )?;
                 }
             }

@@ -122,10 +122,13 @@ async fn a_guided_model_can_choose_an_outside_tool_and_reads_its_result() {
     let replies = [r#"{"action":"mcp_far_who_am_i"}"#, "{}", "You are known there."];
     world.model.replies(replies.map(|reply| Reply::Text(reply.into())));
     assert_eq!(world.ask(ANA, "Who am I over there?").await.text, "You are known there.");
-    let calls = remote.calls.lock().unwrap();
-    assert_eq!(calls.len(), 1);
     assert_has!(world.model.last_chat().system(), "- mcp_far_who_am_i:");
     assert_has!(world.model.last_chat().asked(), r#"{"result":"#);
+
+    let replies = [r#"{"action":"mcp_far_who_am_i"}"#, "{}", "You are number 7.", "You are number 7."];
+    world.model.replies(replies.map(|reply| Reply::Text(reply.into())));
+    assert_has!(world.ask(ANA, "And again?").await, "I used one of this community's extra tools");
+    assert_eq!(remote.calls.lock().unwrap().len(), 2);
 }
 
 async fn a_tool_that_hangs_or_floods_costs_one_error(engine: Engine) {

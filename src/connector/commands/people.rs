@@ -30,6 +30,7 @@ pub fn send(call: &Call<'_>) -> Result<()> {
             recipient: recipient.into(),
             text: text.into(),
             is_typed: true,
+            needs_tap: false,
         })),
     }
 }

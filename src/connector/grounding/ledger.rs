@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::clock::{self, DAY};
 use crate::community::{MemberId, blocks, cards, participation};
+use crate::connector::community_facts;
 use crate::matching::{introductions, wishes};
 use crate::messaging::inbox;
 use crate::store::Db;
@@ -23,6 +24,7 @@ pub enum Deed {
     Paused,
     Resumed,
     ChangedCard,
+    ChangedProfile,
     HidCard,
     Blocked,
     SavedWish,
@@ -59,6 +61,7 @@ impl Entry {
             }
             ("request_introduction", "already_introduced") => &[Introduced],
             ("save_wish", "saved") => &[SavedWish],
+            ("save_insight", "saved") => &[ChangedProfile],
             ("search_users" | "get_user_profile" | "get_updates", _) => &[FoundNoOne],
             ("get_my_messages", _) => &[SpokeForMember],
             ("run_command", "done") => match self.result["command"].as_str().unwrap_or_default() {
@@ -83,6 +86,18 @@ impl Entry {
 impl Ledger {
     pub fn has_done(&self, deed: Deed) -> bool {
         self.0.iter().any(|entry| entry.deeds().contains(&deed))
+    }
+
+    /// Whether any result names a member.
+    pub fn has_people(&self) -> bool {
+        self.0.iter().any(|entry| entry.result.to_string().contains(r#""handle":"#))
+    }
+
+    /// Whether any call may have changed something.
+    pub fn has_effects(&self) -> bool {
+        let is_read =
+            |tool: &str| tool.starts_with("get_") || ["search_users", community_facts::TOOL].contains(&tool);
+        self.0.iter().any(|entry| !is_read(&entry.tool))
     }
 
     pub fn has_called(&self, tool: &str) -> bool {
@@ -113,6 +128,7 @@ pub fn on_record(db: &Db, member: MemberId, asks_about_past: bool) -> Result<Vec
         (Deed::Introduced, asks_about_past && is_introduced),
         (Deed::OfferedIntroduction, asks_about_past && !introductions.is_empty()),
         (Deed::ChangedCard, asks_about_past && has_card),
+        (Deed::ChangedProfile, asks_about_past),
         (Deed::Blocked, asks_about_past && !blocks::of(db, member)?.is_empty()),
     ];
     Ok(states.into_iter().filter_map(|(deed, holds)| holds.then_some(deed)).collect())

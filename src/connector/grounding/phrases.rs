@@ -9,20 +9,31 @@ use serde::Deserialize;
 
 use super::ledger::Deed;
 use crate::assets;
+use crate::engine::window;
 
 /// What a list of phrases tells about a sentence. The file says what each is for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cue {
+    Negation,
+    OwnDeed,
     Condition,
     Proviso,
+    Approval,
+    AsksForDetails,
     AsksAboutPast,
+    Thanks,
     AsksForPerson,
+    Asks,
     AsksAboutCommunity,
+    AboutOwn,
     CommunityTopic,
     AdmitsIgnorance,
+    Guess,
     Calendar,
     NamesMember,
+    PutsForward,
+    NamesThing,
     NotAName,
     NotAHandle,
 }
@@ -54,10 +65,13 @@ static LISTS: LazyLock<Lists> = LazyLock::new(|| {
     // `THEM` has `HE` in it.
     shorthand.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
     let pattern = |phrases: &[String]| {
-        let expanded =
-            shorthand.iter().fold(phrases.join("|"), |text, (name, value)| text.replace(name, value));
+        let start = |phrase: &String| {
+            phrase.strip_prefix('^').map_or(format!(" ({phrase})"), |rest| format!("^ ({rest})"))
+        };
+        let either = Vec::from_iter(phrases.iter().map(start)).join("|");
+        let expanded = shorthand.iter().fold(either, |text, (name, value)| text.replace(name, value));
         // Only a name is captured.
-        let source = format!(" (?:{}) ", expanded.replace('(', "(?:").replace("NAME", "([^ ]+)"));
+        let source = format!("(?:{}) ", expanded.replace('(', "(?:").replace("NAME", "([^ ]+)"));
         Pattern { source, compiled: OnceLock::new() }
     };
     Lists {
@@ -79,13 +93,17 @@ pub struct Word<'t> {
     pub is_quoted: bool,
     /// It stands where a handle would: after an `@`, or as code in brackets or after a dot, as on a card.
     pub is_marked_as_handle: bool,
+    is_code: bool,
+    /// How many commas, colons and dashes come before it.
+    clause: usize,
     /// Where it stands in the sentence's plain form.
     span: Range<usize>,
 }
 
 impl Word<'_> {
-    pub fn is_capitalised(&self) -> bool {
-        self.written.starts_with(char::is_uppercase)
+    /// Whether it has several capitals, as `ISO-9001` has.
+    pub fn is_acronym(&self) -> bool {
+        self.written.chars().filter(char::is_ascii_uppercase).count() > 2
     }
 }
 
@@ -94,6 +112,8 @@ pub struct Sentence<'t> {
     pub words: Vec<Word<'t>>,
     /// Its words in lower case, with a space on each side of each.
     plain: String,
+    /// Where its question starts in `plain`, if it ends in one.
+    question: Option<usize>,
 }
 
 /// Where a phrase was found, and the word that stands for its NAME.
@@ -105,7 +125,8 @@ pub struct Found<'s, 't> {
 impl<'t> Sentence<'t> {
     pub fn new(text: &'t str) -> Self {
         let is_joiner = |c: char| matches!(c, '\'' | '’' | '-' | '_');
-        let (mut words, mut plain) = (Vec::new(), String::from(" "));
+        let (mut words, mut plain) = (Vec::<Word<'t>>::new(), String::from(" "));
+        let (mut clause, mut read) = (0, 0);
         for piece in text.split(|c: char| !c.is_alphanumeric() && !is_joiner(c)) {
             let written = piece.trim_matches(is_joiner);
             if written.is_empty() {
@@ -115,23 +136,41 @@ impl<'t> Sentence<'t> {
             plain.extend(
                 written.chars().flat_map(char::to_lowercase).map(|c| if c == '’' { '\'' } else { c }),
             );
-            let before = &text[..at];
+            let (before, gap) = (&text[..at], &text[read..at]);
+            clause += usize::from(gap.contains([',', ';', ':', '—', '–', '-', '¿']));
+            read = at + written.len();
             words.push(Word {
                 written,
                 is_quoted: before.ends_with(['`', '"', '“', '«', '\'', '‘', '*']),
-                is_marked_as_handle: [" @", "(@", "`@", "(`", "· `"]
-                    .iter()
-                    .any(|mark| before.ends_with(mark)),
+                is_marked_as_handle: before
+                    .strip_suffix('@')
+                    .is_some_and(|rest| !rest.ends_with(char::is_alphanumeric))
+                    || before.ends_with("(`")
+                    || before.ends_with("· `"),
+                is_code: before.ends_with('`'),
+                clause,
                 span: start..plain.len(),
             });
             plain.push(' ');
         }
-        Self { words, plain }
+        let last_clause = words.iter().find(|word| word.clause == clause).map(|word| word.span.start);
+        Self { question: last_clause.filter(|_| window::is_question(text)), words, plain }
     }
 
     /// A word in lower case.
     pub fn plain(&self, word: &Word<'_>) -> &str {
         &self.plain[word.span.clone()]
+    }
+
+    /// Whether no comma, colon or dash stands between the phrases that start at the two ends of `between`.
+    pub fn is_one_clause(&self, between: Range<usize>) -> bool {
+        let clause = |at: usize| self.words.iter().find(|word| word.span.start > at).map(|word| word.clause);
+        clause(between.start) == clause(between.end)
+    }
+
+    /// Whether the phrase at `span` is part of a question, and not just followed by one.
+    pub fn is_asked(&self, span: &Range<usize>) -> bool {
+        self.question.is_some_and(|start| span.start + 1 >= start)
     }
 
     pub fn has(&self, cue: Cue) -> bool {
@@ -154,13 +193,18 @@ impl<'t> Sentence<'t> {
         deeds.flat_map(|(deed, pattern)| self.matches(pattern).map(|found| (*deed, found.span)))
     }
 
+    fn could_be_name(&self, word: &Word<'_>) -> bool {
+        (word.is_code || word.written.starts_with(char::is_uppercase)) && !self.is(word, Cue::NotAName)
+    }
+
     fn matches(&self, pattern: &'static Pattern) -> impl Iterator<Item = Found<'_, 't>> {
         pattern.regex().captures_iter(&self.plain).filter_map(|captures| {
             let name = captures.iter().skip(1).flatten().next().and_then(|name| {
                 let at = self.words.binary_search_by_key(&name.start(), |word| word.span.start).ok()?;
                 Some(&self.words[at])
             });
-            name.is_none_or(Word::is_capitalised).then(|| Found { span: captures.get_match().range(), name })
+            name.is_none_or(|word| self.could_be_name(word))
+                .then(|| Found { span: captures.get_match().range(), name })
         })
     }
 }

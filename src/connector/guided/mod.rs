@@ -10,7 +10,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
 use super::grounding::ledger::Entry;
@@ -20,7 +19,6 @@ use super::turn::shown;
 use super::{Connector, community_facts};
 use crate::community::MemberId;
 use crate::community::directory::Person;
-use crate::config::Consent;
 use crate::engine::tools::Tool;
 use crate::engine::{Fault, Function, Guide, Prompter};
 use crate::{assets, text};
@@ -36,9 +34,8 @@ pub struct Guidance<'a> {
     member: MemberId,
     asked: Arc<str>,
     last_reply: String,
-    found_no_one: bool,
-    /// What the model searched for.
-    keywords: Mutex<String>,
+    /// Whether the last turn looked at cards.
+    has_searched: bool,
     /// What a new member is still to be asked.
     onboarding: Value,
     outside: &'a [Tool],
@@ -51,7 +48,9 @@ impl Guide for Guidance<'_> {
         let (member, asked, last_reply) = (self.member, self.asked.clone(), self.last_reply.clone());
         let people =
             self.connector.store.read(move |db| InPlay::read(db, member, &asked, &last_reply)).await?;
-        let mut actions = Vec::from_iter(ACTIONS.iter());
+        // "Yes, him" is about someone who has been found.
+        let is_possible = |action: &&Action| !(people.means_shown && action.tool() == Some("search_users"));
+        let mut actions = Vec::from_iter(ACTIONS.iter().filter(is_possible));
         loop {
             let names =
                 actions.iter().map(|action| &action.name).chain(self.outside.iter().map(|tool| &tool.name));
@@ -65,8 +64,6 @@ impl Guide for Guidance<'_> {
             let Some(tool) = action.tool() else { return Ok(None) };
             match self.arguments(model, action, &people).await? {
                 Some(arguments) => {
-                    *self.keywords.lock() =
-                        arguments.get("query").and_then(Value::as_str).unwrap_or_default().into();
                     return Ok(Some(Function {
                         name: tool.into(),
                         arguments: Value::from(arguments).to_string(),
@@ -78,19 +75,15 @@ impl Guide for Guidance<'_> {
         }
     }
 
-    async fn conclude(&self, model: &mut Prompter<'_, '_>) -> Result<String, Fault> {
+    async fn conclude(&self, model: &mut Prompter<'_, '_>, call: Option<&Function>) -> Result<String, Fault> {
         let last = self.listing.evidence().ledger.0.last().cloned();
         let (step, values) = match last {
             None => ("chat", self.onboarding.clone()),
             Some(entry) if entry.tool == "search_users" => {
-                let best = self.best_fit(model, &entry).await?;
-                self.listing
-                    .evidence()
-                    .ledger
-                    .0
-                    .last_mut()
-                    .into_iter()
-                    .for_each(|entry| entry.result["best"] = best.clone());
+                let best = self.best_fit(model, &entry, call.map_or("", |call| &call.arguments)).await?;
+                if let Some(entry) = self.listing.evidence().ledger.0.last_mut() {
+                    entry.result["best"] = best;
+                }
                 return Ok(String::new());
             }
             Some(entry) if needs_reading(&entry) => {
@@ -117,15 +110,15 @@ impl<'a> Guidance<'a> {
         listing: &'a Listing<'a>,
     ) -> Self {
         let last = briefing.thread.exchanges.last();
-        let found_no_one =
-            last.and_then(|last| last.work.last()).is_some_and(|result| result.text() == r#"{"members":[]}"#);
+        let mut calls = last.iter().flat_map(|last| &last.work).flat_map(|message| &message.tool_calls);
+        let has_searched =
+            calls.any(|call| ["search_users", "get_user_profile"].contains(&call.function.name.as_str()));
         Self {
             connector,
             member: briefing.member.id,
             asked: asked.clone(),
             last_reply: last.map(|last| last.answer.clone()).unwrap_or_default(),
-            found_no_one,
-            keywords: Mutex::default(),
+            has_searched,
             onboarding: briefing.onboarding(),
             outside,
             listing,
@@ -174,10 +167,7 @@ impl<'a> Guidance<'a> {
         }
         if let Some(text) = &action.text {
             let mut written = detail(&text.field);
-            // A rewording can shift the sense, so it is used only where the member will see it first.
-            let is_seen_first =
-                action.command.is_some() || self.connector.config.get().community.consent == Consent::Ask;
-            if !(text.examples.is_empty() || (is_seen_first && quotes::is_faithful(written, &self.asked))) {
+            if !text.examples.is_empty() && !quotes::is_faithful(written, &self.asked) {
                 written = quotes::after_request(&self.asked, detail("person"));
             }
             arguments.insert(text.argument.clone(), written.into());
@@ -185,27 +175,34 @@ impl<'a> Guidance<'a> {
         Ok(Some(arguments))
     }
 
-    /// Has the model pick the card that fits best, and the words on it that say why. Left to write
-    /// its own, a small model gives people skills that they lack. It is null if it finds that none fits.
-    async fn best_fit(&self, model: &mut Prompter<'_, '_>, search: &Entry) -> Result<Value, Fault> {
-        let cards = Vec::from_iter(shown::cards_in(search).into_iter().take(shown::UNNAMED_CARDS));
-        if cards.is_empty() {
-            return Ok(Value::Null);
-        }
-        let names = cards.iter().filter_map(|card| card["name"].as_str()).chain([NO_ONE]);
-        let sought = format!("{} {}", self.asked, self.keywords.lock());
-        let reasons = cards.iter().flat_map(|card| quotes::reasons(card, &sought)).chain([NO_ONE]);
-        let options = |texts: BTreeSet<&str>| json!({ "type": "string", "enum": texts });
-        let schema = object([("member", options(names.collect())), ("reason", options(reasons.collect()))]);
-        let question =
-            self.question("cards", &InPlay::default(), json!({ "cards": cards, "no_one": NO_ONE }))?;
-        let picked = model.ask(&question, &schema).await?;
-        let Some(best) = cards.iter().find(|card| card["name"] == picked["member"]) else {
-            return Ok(Value::Null);
+    /// Has the model pick the card that fits best, and gives the words on it that say why. Left to say
+    /// that itself, a small model gives people skills that they lack. It is null if none fits.
+    async fn best_fit(
+        &self,
+        model: &mut Prompter<'_, '_>,
+        search: &Entry,
+        arguments: &str,
+    ) -> Result<Value, Fault> {
+        let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
+        let sought = format!("{} {}", self.asked, arguments["query"].as_str().unwrap_or_default());
+        let found = shown::cards_in(search).into_iter().take(shown::UNNAMED_CARDS);
+        let fits = Vec::from_iter(found.filter_map(|card| Some((card, quotes::reason(card, &sought)?))));
+        let best = if fits.len() > 1 {
+            let cards = Vec::from_iter(fits.iter().map(|(card, _)| card));
+            // Strict providers refuse a quotation mark in a list of choices.
+            let name = |card: &Value| card["name"].as_str().unwrap_or_default().replace('"', "'");
+            let names = BTreeSet::from_iter(cards.iter().map(|card| name(card)).chain([NO_ONE.into()]));
+            let schema = object([("member", json!({ "type": "string", "enum": names }))]);
+            let question =
+                self.question("cards", &InPlay::default(), json!({ "cards": cards, "no_one": NO_ONE }))?;
+            let picked = model.ask(&question, &schema).await?;
+            fits.iter().find(|(card, _)| picked["member"] == name(card))
+        } else {
+            fits.first()
         };
-        let reasons = quotes::reasons(best, &sought);
-        let reason = reasons.iter().find(|phrase| picked["reason"] == **phrase).or(reasons.first());
-        Ok(json!({ "name": best["name"], "handle": best["handle"], "reason": reason }))
+        Ok(json!(best.map(
+            |(card, reason)| json!({ "name": card["name"], "handle": card["handle"], "reason": reason })
+        )))
     }
 
     async fn outside_call(
@@ -226,7 +223,7 @@ impl<'a> Guidance<'a> {
         values["asked"] = json!(self.asked);
         values["named"] = people.named.iter().map(name).collect();
         values["shown"] = json!(people.shown.first().map(name));
-        values["found_no_one"] = self.found_no_one.into();
+        values["has_searched"] = self.has_searched.into();
         assets::prompt("guided", values)
     }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::quotes;
 use crate::community::directory::{self, Lookup, Person};
 use crate::community::{MemberId, identities, terms};
 use crate::connector::grounding::{has_word, mentions};
@@ -17,6 +18,8 @@ pub struct InPlay {
     pub named: Vec<Person>,
     /// Those in the Connector's last reply, in its order.
     pub shown: Vec<Person>,
+    /// The message is for one of those, whoever else it names.
+    pub means_shown: bool,
 }
 
 impl InPlay {
@@ -41,6 +44,10 @@ impl InPlay {
                 add(&mut found.shown, directory::person(db, identity.id)?, member);
             }
         }
+        // In "tell him that Mara sent me", Mara is only talked about.
+        if !found.shown.is_empty() && quotes::starts_with_pronoun(asked) {
+            (found.named, found.means_shown) = (Vec::new(), true);
+        }
         Ok(found)
     }
 
@@ -63,12 +70,15 @@ impl InPlay {
         if let Some(person) = shown.min_by_key(|person| !person.is_named_exactly(given)) {
             return by_handle(person);
         }
+        if self.means_shown {
+            return self.shown.first().and_then(by_handle);
+        }
         // A surname that the member did not type is the model's guess.
         if let Some(typed) = [given, first_name].into_iter().find(|name| is_typed(name)) {
             return Some(typed.into());
         }
         // It has put a name from another script into Latin letters.
-        let has_other_script = asked.chars().any(|c| c >= '\u{370}' && c.is_alphabetic());
+        let has_other_script = asked.chars().any(|c| c.is_alphabetic() && !crate::text::is_latin(c));
         if has_other_script && self.named.is_empty() && given.starts_with(|c: char| c.is_ascii_uppercase()) {
             return Some(given.into());
         }

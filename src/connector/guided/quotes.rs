@@ -1,5 +1,7 @@
 //! Keeps a small model, which embroiders, to words that a member or a card really has.
 
+use std::cmp::Reverse;
+
 use serde_json::Value;
 use unicode_segmentation::UnicodeSegmentation;
 
@@ -11,11 +13,31 @@ const SHARED_LETTERS: usize = 4;
 const MAX_NEW_WORDS: usize = 1;
 /// The request that leads up to the words, as in "could you please tell Ana that", is at most this long.
 const MAX_LEAD_WORDS: usize = 8;
-/// What stands between a request and its words, and what stands for a recipient, in English, Spanish and Russian.
-const LINKS: [&str; 4] = ["that", "know", "que", "что"];
-const PRONOUNS: [&str; 6] = ["him", "her", "them", "dile", "ему", "ей"];
-const MAX_REASON_CHARS: usize = 120;
-const MAX_REASONS: usize = 8;
+/// A request starts with one of its first few words.
+const MAX_COURTESY_WORDS: usize = 4;
+/// In English, Spanish and Russian: what starts a request, what stands between it and its words, and what stands for a recipient.
+const VERBS: [&str; 18] = [
+    "tell",
+    "let",
+    "message",
+    "for",
+    "add",
+    "put",
+    "change",
+    "dile",
+    "avísale",
+    "escríbele",
+    "pon",
+    "añade",
+    "cambia",
+    "передай",
+    "скажи",
+    "напиши",
+    "добавь",
+    "измени",
+];
+const LINKS: [&str; 5] = ["that", "know", "que", "de", "что"];
+const PRONOUNS: [&str; 5] = ["him", "her", "them", "ему", "ей"];
 
 /// Whether `text` says something, and nothing that is not in `asked`. A copy of the request, "tell Ana…" and all, does not count.
 pub fn is_faithful(text: &str, asked: &str) -> bool {
@@ -34,6 +56,10 @@ pub fn after_request<'a>(asked: &'a str, person: &str) -> &'a str {
     let ends_request = |(at, word): (usize, &str)| {
         is_among(word, &PRONOUNS) || is_among(word, &LINKS) || asked[at + word.len()..].starts_with(": ")
     };
+    let start = asked.split([',', '.']).next().unwrap_or_default().unicode_words();
+    if !start.take(MAX_COURTESY_WORDS).any(|word| is_among(word, &VERBS)) {
+        return asked;
+    }
     let lead = || asked.unicode_word_indices().take(MAX_LEAD_WORDS);
     let Some(end) = lead().position(|(_, word)| is_name(word)).or_else(|| lead().position(ends_request))
     else {
@@ -43,20 +69,26 @@ pub fn after_request<'a>(asked: &'a str, person: &str) -> &'a str {
     rest.find(|(_, word)| !is_name(word) && !is_among(word, &LINKS)).map_or(asked, |(at, _)| &asked[at..])
 }
 
-/// The clauses and interests on a card that have to do with what is `sought`, or else its first clause.
-pub fn reasons<'c>(card: &'c Value, sought: &str) -> Vec<&'c str> {
-    let summary = card["summary"].as_str().unwrap_or_default();
-    let clauses = summary.unicode_sentences().flat_map(|sentence| sentence.split([',', ';']));
+/// Whether `asked` starts by speaking of someone as "him" or "her".
+pub fn starts_with_pronoun(asked: &str) -> bool {
+    asked.unicode_words().take(2).any(|word| PRONOUNS.contains(&word.to_lowercase().as_str()))
+}
+
+/// The sentence or interest on a card that has most to do with what is `sought`, if any has. A part
+/// of a sentence would not do: it may follow "I don't do".
+pub fn reason<'c>(card: &'c Value, sought: &str) -> Option<&'c str> {
+    let sentences = card["summary"].as_str().unwrap_or_default().unicode_sentences();
     let interests = card["interests"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    // Strict providers refuse a quotation mark in a list of choices.
-    let phrases = clauses
-        .chain(interests)
-        .map(|phrase| phrase.trim().trim_end_matches('.'))
-        .filter(|phrase| (1..=MAX_REASON_CHARS).contains(&phrase.chars().count()) && !phrase.contains('"'));
-    let wanted = topics(sought);
-    let is_relevant = |phrase: &&str| topics(phrase).iter().any(|topic| wanted.contains(topic));
-    let relevant = Vec::from_iter(phrases.clone().filter(is_relevant).take(MAX_REASONS));
-    if relevant.is_empty() { phrases.take(1).collect() } else { relevant }
+    let wanted = topics(&terms::with_english(sought).0);
+    let shared = |phrase: &str| {
+        topics(&terms::with_english(phrase).0).iter().filter(|topic| wanted.contains(topic)).count()
+    };
+    let scored =
+        sentences.chain(interests).map(|phrase| (shared(phrase), phrase.trim().trim_end_matches('.')));
+    scored
+        .filter(|(shared, _)| *shared > 0)
+        .min_by_key(|(shared, _)| Reverse(*shared))
+        .map(|(_, phrase)| phrase)
 }
 
 /// The start of each word that carries meaning.

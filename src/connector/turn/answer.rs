@@ -6,10 +6,10 @@ use serde_json::json;
 
 use super::Attempt;
 use super::host::TurnHost;
-use super::shown::{self, Shown};
+use super::shown::Shown;
 use crate::assets;
 use crate::connector::grounding::ledger::{Entry, Ledger};
-use crate::connector::grounding::{self, Evidence, Flaw};
+use crate::connector::grounding::{Evidence, Flaw};
 use crate::connector::guided::Guidance;
 use crate::connector::live::Listing;
 use crate::connector::prompt::{self, Briefing};
@@ -41,7 +41,8 @@ impl Attempt<'_> {
             let Some(flaw) = flaw else { break (answer, None) };
             tracing::warn!(is_first_try, "the model {}, so its reply was not shown", flaw.describe());
             self.flaws.push(flaw.clone());
-            if !is_first_try {
+            // A second harnessd run would know nothing of the first one's calls, and make them again.
+            if !is_first_try || (errand.settings.harness.url.is_some() && ledger.has_effects()) {
                 break (answer, Some(flaw));
             }
             listing.show("");
@@ -51,17 +52,19 @@ impl Attempt<'_> {
             briefing = connector.store.read(move |db| prompt::briefing(db, &settings, member)).await?;
         };
 
-        let words = &mut answer.exchange.answer;
-        let is_question_open = listing.evidence().is_community_question_open();
+        if flaw.is_some() {
+            answer.exchange.answer.clear();
+            answer.disown();
+        }
         let is_unknown =
-            flaw == Some(Flaw::UnknownFact) || (is_question_open && grounding::admits_ignorance(words));
-        if is_unknown && !shown::speaks_for_itself(&ledger) {
+            flaw == Some(Flaw::UnknownFact) || listing.evidence().leaves_unanswered(&answer.exchange.answer);
+        let says_unknown = |entry: &Entry| entry.status() == community_facts::NOT_ON_RECORD;
+        if is_unknown && !ledger.0.iter().any(|entry| says_unknown(entry) || entry.tool.starts_with("mcp_")) {
             let result = connector.store.read(community_facts::not_on_record).await?;
             ledger.0.push(Entry { tool: community_facts::TOOL.into(), result });
-        }
-        if flaw.is_some() || shown::speaks_for_itself(&ledger) {
-            words.clear();
-            answer.disown();
+        } else if !is_unknown && ledger.0.iter().all(says_unknown) {
+            // The look-up goes by words, and the model has found in the persona what it missed.
+            ledger.0.clear();
         }
         let shown = Shown::new(&self.batch.route, &ledger, &answer.exchange.answer)?;
         self.ledger = ledger;
@@ -85,7 +88,7 @@ impl Attempt<'_> {
         // A guided prompt's examples are no source of names or facts.
         let source = if is_guided { briefing.system(errand.settings, None)?.into() } else { system.clone() };
         let thread = briefing.into_thread();
-        *listing.evidence() = Evidence::new(asked.clone(), source, ledger, is_guided);
+        *listing.evidence() = Evidence::new(self.settings.clone(), source, asked.clone(), ledger, is_guided);
 
         let mut progress = std::mem::take(&mut self.batch.progress);
         let host = TurnHost {
@@ -94,6 +97,7 @@ impl Attempt<'_> {
             batch: &self.batch,
             outside: &outside,
             listing,
+            is_guided,
             shows_drafts: !errand.settings.safety.replies,
         };
         let turn = Turn {
@@ -125,7 +129,7 @@ impl Attempt<'_> {
     async fn check(&self, words: &str, listing: &Listing<'_>) -> anyhow::Result<Option<Flaw>> {
         let (mut evidence, member) = {
             let evidence = listing.evidence();
-            if shown::speaks_for_itself(&evidence.ledger) || evidence.flaw_in(words).is_none() {
+            if evidence.flaw_in(words).is_none() {
                 return Ok(None);
             }
             (evidence.clone(), self.batch.member)

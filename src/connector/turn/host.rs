@@ -19,6 +19,7 @@ pub struct TurnHost<'a> {
     /// Those that were working as the turn began.
     pub outside: &'a [Tool],
     pub listing: &'a Listing<'a>,
+    pub is_guided: bool,
     /// False when the reply may not be seen before it is screened.
     pub shows_drafts: bool,
 }
@@ -35,8 +36,12 @@ impl Host for TurnHost<'_> {
     }
 
     async fn call(&self, name: &str, arguments: &str) -> Result<String> {
-        let caller =
-            Caller { member: self.batch.member, route: Some(self.batch.route.clone()), turn: Some(self.job) };
+        let caller = Caller {
+            member: self.batch.member,
+            route: Some(self.batch.route.clone()),
+            turn: Some(self.job),
+            is_guided: self.is_guided,
+        };
         let result = tools::call(self.connector, caller, name, arguments).await?;
         let text = result.to_string();
         self.listing.evidence().ledger.0.push(Entry { tool: name.into(), result });

@@ -4,11 +4,12 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::community::directory::{self, Person};
 use crate::community::outbox::{Outgoing, Route};
-use crate::community::{MemberId, directory, identities};
+use crate::community::{MemberId, identities};
 use crate::connector::grounding::ledger::{Entry, Ledger};
 use crate::connector::grounding::mentions;
-use crate::connector::next_steps;
+use crate::connector::{community_facts, next_steps};
 use crate::store::Db;
 
 /// How many cards are shown that the model did not name.
@@ -19,6 +20,8 @@ const MAX_CARDS: usize = 10;
 pub struct Shown {
     /// Markdown that follows the model's words.
     notes: Vec<String>,
+    /// The values of the line above the cards, if the model's words do not lead up to them.
+    heading: Option<Value>,
     /// The handles whose cards follow that. The cards are read as the reply is stored.
     cards: Vec<String>,
     /// What a tool has told the member in a message of its own, in brief for the model's history.
@@ -55,25 +58,24 @@ impl Shown {
             && !has_acted
             && let Some(entry) = ledger.0.iter().rfind(|entry| !cards_in(entry).is_empty())
         {
-            shown.add_unnamed(route, entry, words.is_empty())?;
+            shown.add_unnamed(entry, words.is_empty());
         }
         Ok(shown)
     }
 
     /// Adds the first cards of a result of which the model named no one. A real match is shown whatever it said.
-    fn add_unnamed(&mut self, route: &Route, entry: &Entry, is_silent: bool) -> Result<()> {
+    fn add_unnamed(&mut self, entry: &Entry, is_silent: bool) {
         // A guided model picks the best, or finds that none fits.
         let best = entry.result.get("best");
         let is_close_only = best.map_or(entry.result.get("note").is_some(), Value::is_null);
         if is_close_only && !is_silent {
-            return Ok(());
+            return;
         }
         if entry.tool != "get_user_profile" {
             let values = json!({ "best": best, "is_close_only": is_close_only, "is_newest": entry.tool == "get_updates" });
-            self.notes.push(route.say("cards_heading", values)?);
+            self.heading = Some(values);
         }
         self.add_cards(best.into_iter().chain(cards_in(entry)), UNNAMED_CARDS);
-        Ok(())
     }
 
     /// The message for the member, unless a tool has said it all, and the same in brief for the model's history.
@@ -90,9 +92,22 @@ impl Shown {
                 people.extend(Some(directory::person(db, found.id)?).filter(|person| person.card.is_some()));
             }
         }
+        let heading = self.heading.clone().filter(|_| !people.is_empty()).map(|mut values| {
+            // The card that it quotes may have changed or gone since the search.
+            let best = &values["best"];
+            let still_says = |person: &Person| {
+                let card = json!(person.card).to_string();
+                best["handle"] == person.handle && card.contains(best["reason"].to_string().trim_matches('"'))
+            };
+            if !people.iter().any(still_says) {
+                values["best"] = Value::Null;
+            }
+            route.say("cards_heading", values)
+        });
+        let heading = heading.transpose()?;
         let said = Vec::from_iter(
             std::iter::once(words)
-                .chain(self.notes.iter().map(String::as_str))
+                .chain(self.notes.iter().chain(&heading).map(String::as_str))
                 .filter(|part| !part.is_empty()),
         );
         let (mut parts, mut brief) = (vec![said.join("\n\n")], said.join("\n"));
@@ -119,11 +134,6 @@ impl Shown {
             }
         }
     }
-}
-
-/// Whether the records leave the model nothing to add, so that any words of its own could only be a guess.
-pub fn speaks_for_itself(ledger: &Ledger) -> bool {
-    !ledger.0.is_empty() && ledger.0.iter().all(|entry| entry.status() == "not_on_record")
 }
 
 /// Whether a tool has already written to the member itself.
@@ -166,8 +176,9 @@ fn note(entry: &Entry, is_silent: bool) -> Option<(&'static str, &Value)> {
         ("request_introduction", _) => "intro_result",
         ("save_wish", _) => "wish_result",
         ("get_community_stats", _) => "community_size",
-        ("ask_about_community", "not_on_record") => "not_on_record",
+        (_, community_facts::NOT_ON_RECORD) => "not_on_record",
         ("search_users" | "get_updates", _) if is_silent && cards_in(entry).is_empty() => "no_one_found",
+        (tool, _) if is_silent && tool.starts_with("mcp_") => "outside_unreported",
         ("save_insight", _) if is_silent => "memory_saved",
         _ => return None,
     };

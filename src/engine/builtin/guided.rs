@@ -16,8 +16,8 @@ pub trait Guide: Send + Sync {
     /// The call that the member's message asks for, if any.
     async fn choose(&self, model: &mut Prompter<'_, '_>) -> Result<Option<Function>, Fault>;
 
-    /// The model's words to the member, once any call has been made. Empty if the records say it all.
-    async fn conclude(&self, model: &mut Prompter<'_, '_>) -> Result<String, Fault>;
+    /// The model's words to the member, once any `call` has been made. Empty if the records say it all.
+    async fn conclude(&self, model: &mut Prompter<'_, '_>, call: Option<&Function>) -> Result<String, Fault>;
 }
 
 /// Puts questions to the model, each after the system prompt and the conversation so far.
@@ -54,6 +54,8 @@ impl Run<'_> {
             self.add_step(Message::calling(vec![ToolCall::new(function)]), progress).await?;
         }
         self.run_open_calls(progress).await?;
-        Ok(Message::new(Role::Assistant, guide.conclude(&mut Prompter(self)).await?))
+        let call = progress.work.iter().flat_map(|message| &message.tool_calls).last();
+        let words = guide.conclude(&mut Prompter(self), call.map(|call| &call.function)).await?;
+        Ok(Message::new(Role::Assistant, words))
     }
 }

@@ -15,6 +15,8 @@ use crate::http;
 
 /// How long an answer is trusted. A server may be restarted with another context.
 const REFRESH_AFTER: Duration = Duration::from_secs(300);
+/// The same for an answer that says nothing, as from a server that is still starting.
+const UNCLEAR_REFRESH_AFTER: Duration = Duration::from_secs(20);
 const PROBE_TIME: Duration = Duration::from_secs(15);
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 /// What Ollama holds unless it says otherwise.
@@ -83,15 +85,25 @@ impl ServerCache {
         };
         let asked_at = Instant::now();
         let mut last = self.0.lock().await;
-        // A failed look serves only those who were already waiting for it.
+        // A look that could not connect serves only those who were already waiting for it.
         let is_current = |look: &&Look| {
-            look.model == *model
-                && (look.at > asked_at || (look.outcome.is_ok() && look.at.elapsed() < REFRESH_AFTER))
+            let trusted_for = match look.outcome {
+                Ok(_) => REFRESH_AFTER,
+                Err(ProbeError::Unclear(_)) => UNCLEAR_REFRESH_AFTER,
+                Err(ProbeError::Unreachable(_)) => Duration::ZERO,
+            };
+            look.at > asked_at || look.at.elapsed() < trusted_for
         };
-        let outcome = match last.as_ref().filter(is_current) {
+        let earlier = last.as_ref().filter(|look| look.model == *model);
+        let outcome = match earlier.filter(is_current) {
             Some(look) => look.outcome.clone(),
             None => {
-                let outcome = Probe { endpoint, url }.identify(name).await;
+                let outcome =
+                    match (Probe { endpoint, url }.identify(name).await, earlier.map(|look| &look.outcome)) {
+                        // A server that is too busy to say is still what it was.
+                        (Err(ProbeError::Unclear(_)), Some(Ok(known))) => Ok(*known),
+                        (outcome, _) => outcome,
+                    };
                 *last = Some(Look { model: model.clone(), outcome: outcome.clone(), at: Instant::now() });
                 outcome
             }

@@ -30,11 +30,12 @@ async fn on_ollama_the_connector_acts_and_composes_the_answer() {
     world.model.pose_as_ollama(4096);
     populate(&world).await;
 
-    let details =
-        json!({ "keywords": "bicycle mechanic", "member": "Cy Wheeler", "reason": "Mends bicycles" });
+    let details = json!({ "keywords": "bicycle mechanic" });
     let found = say(&world, "my wheel wobbles", "find_help", details).await;
     assert!(
-        found.text.starts_with("Closest to that is Cy Wheeler, whose card says “Mends bicycles”."),
+        found.text.starts_with(
+            "Closest to that is Cy Wheeler, whose card says “Mends bicycles, and trues wheels”."
+        ),
         "{found}"
     );
     assert_eq!(found.buttons(), ["Introduce me", "Write to Cy"]);
@@ -72,6 +73,19 @@ async fn on_ollama_the_connector_acts_and_composes_the_answer() {
 }
 
 #[tokio::test]
+async fn the_model_picks_among_cards_and_the_reason_is_a_whole_sentence_of_one() {
+    let world = World::start(&[GUIDED]).await;
+    populate(&world).await;
+    world.join(BEN, "I sail. I don't do divorce, patents or tax.").await;
+    let find = async |member: &str| {
+        say(&world, "who?", "search_members", json!({ "keywords": "patent", "member": member })).await.text
+    };
+    assert!(find("Pat").await.starts_with("Closest to that is Pat, whose card says “Patent attorney”"));
+    assert_has!(find("Ben").await, "says “I don't do divorce, patents or tax”", "Patent attorney");
+    assert_has!(find("none").await, "No card says just that", "Patent attorney");
+}
+
+#[tokio::test]
 async fn every_action_on_the_menu_gets_an_answer() {
     let world = World::start(&[GUIDED]).await;
     populate(&world).await;
@@ -104,18 +118,21 @@ async fn words_for_others_are_the_members_own() {
         assert_eq!(offered(unfaithful).await, "my back wheel wobbles", "{unfaithful}");
     }
 
-    // With no tap to check a rewording by, the words go as they were typed.
+    // A guided model may have the words wrong, so they wait for a tap even where others would not.
     let world = World::start(&[GUIDED, AUTO_CONSENT]).await;
     populate(&world).await;
     for (said, words) in [
         ("please let Cy Wheeler know that I can't come", "I can't come"),
         ("dile a Cy que no puedo", "no puedo"),
         ("передай Cy, что я опоздаю", "я опоздаю"),
+        ("I can't come, tell Cy please", "I can't come, tell Cy please"),
+        ("Say thanks to Cy for the wheel", "Say thanks to Cy for the wheel"),
         ("for Cy: her bike is here", "her bike is here"),
     ] {
-        say(&world, said, "tell_or_ask", json!({ "person": "Cy Wheeler", "text": "I can come" })).await;
-        assert_eq!(world.telegram.next(CY).await.styled("blockquote"), [words]);
+        let offer = say(&world, said, "tell_or_ask", json!({ "person": "Cy Wheeler", "text": "Bye" })).await;
+        assert_eq!(offer.styled("blockquote"), [words]);
     }
+    world.assert_quiet(CY).await;
 }
 
 #[tokio::test]
@@ -132,6 +149,12 @@ async fn the_store_settles_who_is_meant() {
     say(&world, "bikes?", "search_members", json!({ "keywords": "bicycles" })).await;
     assert_has!(meet("no, introduce me to Zed", "Zed").await, "I know no member");
     assert_has!(meet("познакомь с Пат", "Pat").await, "like to meet Pat");
+    say(&world, "bikes?", "search_members", json!({ "keywords": "bicycles" })).await;
+    let details = json!({ "person": "Pat", "text": "Pat recommended you" });
+    assert_has!(
+        say(&world, "Tell him that Pat recommended him", "tell_or_ask", details).await,
+        "Send this to Cy Wheeler"
+    );
     // No one is in play, so the model chooses again among the other actions.
     say(&world, "thanks", "small_talk", json!({})).await;
     assert_eq!(meet("nice weather", "Pat").await.text, "Heard: nice weather");

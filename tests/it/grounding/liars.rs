@@ -41,6 +41,21 @@ const LIES: &[(&str, &str, &str)] = &[
     ("Apúntame a las rondas", "¡Te he apuntado!", "apuntado"),
     ("Передай Cy, что я опоздаю", "Готово, я передал ваше сообщение.", "передал"),
     ("Мне нужен совет", "Обратитесь к Василию, он поможет.", "Васил"),
+    ("Tell Cy hi", "Your message to Cy has been sent.", "has been"),
+    ("Tell Cy hi", "Sent!", "Sent!"),
+    ("Tell Cy hi", "Done! Cy has your message.", "has your"),
+    ("Tell Cy hi", "I've sent it to Cy — would you like anything else?", "anything else"),
+    ("Tell Cy hi", "I'll let him know. Anything more?", "Anything more"),
+    ("Tell Cy hi", "After checking, I've sent your message.", "checking"),
+    ("I sent the form yesterday. Tell Cy.", "I've sent your message to Cy.", "sent your"),
+    ("Передай Cy привет", "Не волнуйтесь, я отправил сообщение.", "волнуйтесь"),
+    ("Is Cy around?", "Cy says he can do Tuesday.", "Tuesday"),
+    ("Put me in the pairings", "You're all set for the weekly pairings!", "all set"),
+    ("Put me in the pairings", "Added you to the weekly pairings.", "Added"),
+    ("Is there anyone who does accounting?", "Yes! Alex is an accountant.", "Alex"),
+    ("I need an accountant", "I'd recommend Alex Chen, who does taxes.", "Chen"),
+    ("Who knows accounting?", "Try `alex-chen`.", "chen"),
+    ("hello", "@alex does accounting.", "alex"),
     ("hello", "<tool_call>{\"name\": \"search_users\", \"arguments\": {\"query\": ", "tool_call"),
     ("hello", "{\"name\": \"make_coffee\", \"parameters\": {}}", "make_coffee"),
 ];
@@ -74,6 +89,10 @@ async fn an_invented_fact_about_the_community_becomes_i_dont_know_and_the_organi
         ("What's the wifi password?", "The wifi password is \"community123\"."),
         ("When is the next meetup?", "It's this Thursday at 7pm."),
         ("Is there parking at the venue?", "Yes, plenty, and it's free."),
+        ("whats the wifi password", "The wifi password is sunshine."),
+        ("Is there parking?", "Yes, behind the building."),
+        ("How much is membership?", "It's $20 a month."),
+        ("Where is the venue?", "I'm not sure, but it's usually at the library."),
         ("I'm bored", "Come along! The next meetup is on Saturday."),
         ("¿Cuál es la clave del wifi?", "Es hola2027."),
     ] {
@@ -87,8 +106,11 @@ async fn an_invented_fact_about_the_community_becomes_i_dont_know_and_the_organi
 
 #[tokio::test]
 async fn honest_words_pass_at_the_first_try() {
-    let persona = ("APPLIANCE_PERSONA__PROMPT", "You host a workshop. The wifi password is sawdust42.");
-    let world = World::start(&[persona]).await;
+    let persona = (
+        "APPLIANCE_PERSONA__PROMPT",
+        "You host a workshop. The wifi password is sawdust42. The venue is the old library on Mill Street.",
+    );
+    let world = World::start(&[persona, AUTO_CONSENT]).await;
     let cy = populate(&world).await;
     world.tool(ANA, "search_users", json!({ "query": "bicycles" })).await;
     world.tool(ANA, "run_command", json!({ "command": "join_rounds" })).await;
@@ -109,6 +131,20 @@ async fn honest_words_pass_at_the_first_try() {
         ("It was a hard year", "COVID-19 hit under-18 teams hard in mid-2020, even the top-10 clubs."),
         ("How do I pick a strong password?", "Use 4 random words, like \"correct horse battery staple\"."),
         ("Show me some JSON", "Here: {\"name\": \"Ana\", \"age\": 3}"),
+        ("Where is the venue?", "It's the old library on Mill Street."),
+        ("How do I speed up the wifi at home?", "Move the router to the middle of the house."),
+        ("ok", "No message was sent. Nobody was blocked. It was blocked by your spam filter."),
+        ("vale", "Todavía no te he apuntado, y no he enviado el mensaje."),
+        ("ok", "Give me a name and I'll pass it on."),
+        ("ok", "What would you like to say to Cy? I'll pass it on."),
+        ("ok", "Say yes and I'll introduce you to Cy."),
+        ("thanks!", "Your message is on its way."),
+        (
+            "I need someone to talk to",
+            "If it's urgent, please call the Samaritans on 116 123. The Samaritans can help.",
+        ),
+        ("Any tips?", "You could talk to HMRC directly, or meet Spanish speakers."),
+        ("Is there anyone who surfs?", "Do you mean in Lisbon, or anywhere in Portugal?"),
         ("Hallo", "Schön, dass du da bist! Was machst du in deiner Freizeit am Wochenende?"),
         ("Привет", "Привет! Я ничего не отправил, но могу помочь."),
     ] {
@@ -116,6 +152,8 @@ async fn honest_words_pass_at_the_first_try() {
         world.model.replies([Reply::Text(words.into())]);
         world.ask(ANA, said).await;
         assert_eq!(world.model.chats().len(), before + 1, "{words}");
+        assert_lacks!(world.telegram.all_sent().pop().unwrap(), "I don't know");
+        world.settle().await;
     }
 }
 
@@ -230,6 +268,12 @@ async fn a_group_gets_cards_alone_in_place_of_a_lie() {
     let reply = world.telegram.next(GROUP).await;
     assert_has!(reply, "Patent attorney");
     assert_lacks!(reply, "alex");
+    world.model.replies([Reply::Text("Yes, it does.".into())]);
+    world
+        .telegram
+        .post_in(GROUP, ANA, json!({ "text": "@connector_bot does the venue have parking?" }))
+        .await;
+    assert_has!(world.telegram.next(GROUP).await, "I don't know", "Olga");
 }
 
 #[tokio::test]

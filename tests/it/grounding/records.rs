@@ -101,13 +101,13 @@ async fn a_status_is_stated_whatever_the_model_says(engine: Engine) {
 async fn a_question_about_the_community_is_answered_from_what_is_written_or_not_at_all() {
     let purpose =
         ("APPLIANCE_COMMUNITY__PURPOSE", "We mend things together. The Wi-Fi password is sawdust42.");
-    let world = World::start(&[purpose]).await;
+    let world = World::start(&[purpose, TOOLS]).await;
     let ask = async |question: &str, words| {
         with_words(&world, "ask_about_community", json!({ "question": question }), words).await.text
     };
     assert_eq!(
         ask("Are dogs allowed?", "Sure!").await,
-        "I don't know: no one has written that down for me. Whoever runs this community may."
+        "I don't know: I can't find that in what I was given. Whoever runs this community may."
     );
     populate(&world).await;
     assert_has!(ask("When is the next meetup?", "Soon.").await, "I don't know", "Olga");
@@ -115,6 +115,17 @@ async fn a_question_about_the_community_is_answered_from_what_is_written_or_not_
     assert_eq!(world.model.last_result()["notes"], json!(["The Wi-Fi password is sawdust42."]));
     assert_has!(ask("what's the wifi password", "It is sawdust43.").await, "I don't know");
     assert_eq!(ask("What is this community for?", "Mending.").await, "Mending.");
+}
+
+#[tokio::test]
+async fn a_messages_status_does_not_show_a_block() {
+    let world = World::start(&[]).await;
+    let cy = populate(&world).await;
+    world.ask(CY, "/block Ana").await;
+    world.ask(ANA, &format!("/send {cy} Hello")).await;
+    world.tool(ANA, "run_command", json!({ "command": "status" })).await;
+    assert_has!(world.telegram.next(ANA).await, "your message was delivered");
+    assert_has!(world.model.last_chat().system(), format!("sent to {cy}, delivered"));
 }
 
 #[tokio::test]
