@@ -91,21 +91,20 @@ pub fn briefing(db: &Db, settings: &Settings, member: MemberId) -> Result<Briefi
 }
 
 impl Briefing {
-    /// The system prompt. A guided model gets `actions`, by name and description, in place of the rules for tools.
+    /// The system prompt. A guided model gets `actions`, by name and description, in place of the rules and the record.
     pub fn system(&self, settings: &Settings, actions: Option<Vec<(String, String)>>) -> Result<String> {
-        let mut values = self.onboarding();
+        let mut values = self.about_member();
         values["persona"] = settings.persona.prompt.as_ref().unwrap_or(&PERSONA).trim().into();
         values["today"] = settings.community.time_zone.day(clock::now()).into();
         values["community"] = json!(settings.community.name);
         values["purpose"] = json!(settings.community.purpose);
         values["actions"] = json!(actions);
-        values["record"] = self.record.as_str().into();
         assets::prompt("connector", values)
     }
 
-    /// The values of the prompt's part on getting to know the member.
-    pub fn onboarding(&self) -> Value {
-        json!({ "is_new": self.is_new, "questions": self.questions })
+    /// The values of the prompt's part on the member.
+    pub fn about_member(&self) -> Value {
+        json!({ "is_new": self.is_new, "questions": self.questions, "record": self.record })
     }
 
     /// Lets go of the rest, which would otherwise be held while the model thinks.

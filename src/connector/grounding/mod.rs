@@ -161,6 +161,11 @@ impl Evidence {
             && entries().all(|entry| entry.status() == community_facts::NOT_ON_RECORD)
     }
 
+    /// Whether the member plainly asks for someone, as in "is there anyone who…".
+    pub fn asks_for_person(&self) -> bool {
+        self.asks_for_person
+    }
+
     /// Whether the member asked for someone, and no card has been looked at.
     fn lacks_search(&self) -> bool {
         self.asks_for_person && !self.ledger.has_done(Deed::FoundNoOne)

@@ -11,6 +11,7 @@ use crate::assets;
 pub struct Action {
     pub name: String,
     pub about: String,
+    same_as: Option<String>,
     tool: Option<String>,
     pub command: Option<String>,
     /// The argument that takes a member.
@@ -28,7 +29,10 @@ pub struct Text {
     /// What the model knows it as.
     pub field: String,
     pub about: String,
-    /// Requests and their rewordings, if someone else will read this as the member's words.
+    /// Someone else will read it as the member's words.
+    #[serde(default)]
+    pub is_quote: bool,
+    /// Requests, each with the answer that is wanted.
     #[serde(default)]
     pub examples: Vec<String>,
 }
@@ -44,6 +48,15 @@ pub static ACTIONS: LazyLock<Vec<Action>> = LazyLock::new(|| {
 });
 
 impl Action {
+    /// The action that this is a name for.
+    pub fn meaning(&'static self) -> &'static Self {
+        ACTIONS.iter().find(|other| Some(&other.name) == self.same_as.as_ref()).unwrap_or(self)
+    }
+
+    pub fn is_search(&'static self) -> bool {
+        self.meaning().tool() == Some("search_users")
+    }
+
     /// The tool that does it. Small talk has none.
     pub fn tool(&self) -> Option<&str> {
         self.tool.as_deref().or(self.command.as_ref().map(|_| "run_command"))

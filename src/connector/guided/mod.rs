@@ -26,6 +26,8 @@ use actions::{ACTIONS, Action};
 use people::InPlay;
 
 const OUTSIDE_ABOUT_CHARS: usize = 200;
+/// "Him" can mean someone who was shown this many turns ago.
+const REMEMBERED_TURNS: usize = 3;
 const NO_ONE: &str = "none";
 const RESULT_CHARS: usize = 3000;
 
@@ -33,11 +35,13 @@ pub struct Guidance<'a> {
     connector: &'a Connector,
     member: MemberId,
     asked: Arc<str>,
+    /// The latest reply that has a handle in it.
     last_reply: String,
     /// Whether the last turn looked at cards.
     has_searched: bool,
-    /// What a new member is still to be asked.
-    onboarding: Value,
+    /// The member's record, and what they are still to be asked. Only small talk gets these: a small
+    /// model would search for the member's own trade.
+    about_member: Value,
     outside: &'a [Tool],
     listing: &'a Listing<'a>,
 }
@@ -48,8 +52,13 @@ impl Guide for Guidance<'_> {
         let (member, asked, last_reply) = (self.member, self.asked.clone(), self.last_reply.clone());
         let people =
             self.connector.store.read(move |db| InPlay::read(db, member, &asked, &last_reply)).await?;
-        // "Yes, him" is about someone who has been found.
-        let is_possible = |action: &&Action| !(people.means_shown && action.tool() == Some("search_users"));
+        // The fewer the choices, the better a small model picks.
+        let may_search = !people.is_about_someone() || self.listing.evidence().asks_for_person();
+        let is_possible = |action: &&'static Action| match action.tool() {
+            Some("request_introduction") if people.is_relay => false,
+            _ if action.person.is_some() => people.may_be_about_someone,
+            _ => may_search || !action.is_search(),
+        };
         let mut actions = Vec::from_iter(ACTIONS.iter().filter(is_possible));
         loop {
             let names =
@@ -60,7 +69,8 @@ impl Guide for Guidance<'_> {
                 return self.outside_call(model, tool, &people).await.map(Some);
             }
             let action = actions.iter().find(|action| choice["action"] == action.name);
-            let action = action.ok_or_else(|| Fault::Garbled("it chose no action from the list".into()))?;
+            let action =
+                action.ok_or_else(|| Fault::Garbled("it chose no action from the list".into()))?.meaning();
             let Some(tool) = action.tool() else { return Ok(None) };
             match self.arguments(model, action, &people).await? {
                 Some(arguments) => {
@@ -69,6 +79,8 @@ impl Guide for Guidance<'_> {
                         arguments: Value::from(arguments).to_string(),
                     }));
                 }
+                // On a closer look it needs no one.
+                None if action.is_search() => return Ok(None),
                 // The message is about no one, so it asks for something else.
                 None => actions.retain(|action| action.person.is_none()),
             }
@@ -78,7 +90,7 @@ impl Guide for Guidance<'_> {
     async fn conclude(&self, model: &mut Prompter<'_, '_>, call: Option<&Function>) -> Result<String, Fault> {
         let last = self.listing.evidence().ledger.0.last().cloned();
         let (step, values) = match last {
-            None => ("chat", self.onboarding.clone()),
+            None => ("chat", self.about_member.clone()),
             Some(entry) if entry.tool == "search_users" => {
                 let best = self.best_fit(model, &entry, call.map_or("", |call| &call.arguments)).await?;
                 if let Some(entry) = self.listing.evidence().ledger.0.last_mut() {
@@ -110,6 +122,7 @@ impl<'a> Guidance<'a> {
         listing: &'a Listing<'a>,
     ) -> Self {
         let last = briefing.thread.exchanges.last();
+        let replies = briefing.thread.exchanges.iter().rev().map(|exchange| &exchange.answer);
         let mut calls = last.iter().flat_map(|last| &last.work).flat_map(|message| &message.tool_calls);
         let has_searched =
             calls.any(|call| ["search_users", "get_user_profile"].contains(&call.function.name.as_str()));
@@ -117,9 +130,13 @@ impl<'a> Guidance<'a> {
             connector,
             member: briefing.member.id,
             asked: asked.clone(),
-            last_reply: last.map(|last| last.answer.clone()).unwrap_or_default(),
+            last_reply: replies
+                .take(REMEMBERED_TURNS)
+                .find(|reply| reply.contains('`'))
+                .cloned()
+                .unwrap_or_default(),
             has_searched,
-            onboarding: briefing.onboarding(),
+            about_member: briefing.about_member(),
             outside,
             listing,
         }
@@ -135,7 +152,7 @@ impl<'a> Guidance<'a> {
         own.chain(outside).collect()
     }
 
-    /// The arguments of an action's call. `None` if it needs a person, and the member spoke of no one.
+    /// The arguments of an action's call. `None` if it needs a person or search words, and there are none.
     async fn arguments(
         &self,
         model: &mut Prompter<'_, '_>,
@@ -154,7 +171,7 @@ impl<'a> Guidance<'a> {
         let schema = object(fields.iter().map(|(name, _)| (*name, json!({ "type": "string" }))));
         let question = match action.text.as_ref().filter(|text| !text.examples.is_empty()) {
             Some(text) => {
-                self.question("reword", people, json!({ "about": text.about, "examples": text.examples }))?
+                self.question("reword", people, json!({ "about": text.about, "examples": text.examples, "takes_person": action.person.is_some() }))?
             }
             None => self.question("details", people, json!({ "action": action.name, "fields": fields }))?,
         };
@@ -167,7 +184,13 @@ impl<'a> Guidance<'a> {
         }
         if let Some(text) = &action.text {
             let mut written = detail(&text.field);
-            if !text.examples.is_empty() && !quotes::is_faithful(written, &self.asked) {
+            if action.tool() == Some("search_users") {
+                // The member's own words find what the model's miss.
+                let query = format!("{written}\n{}", self.asked);
+                let is_wanted = !written.trim().is_empty() || self.listing.evidence().asks_for_person();
+                return Ok(is_wanted.then(|| Map::from_iter([(text.argument.clone(), query.into())])));
+            }
+            if text.is_quote && !quotes::is_faithful(written, &self.asked) {
                 written = quotes::after_request(&self.asked, detail("person"));
             }
             arguments.insert(text.argument.clone(), written.into());
@@ -184,9 +207,11 @@ impl<'a> Guidance<'a> {
         arguments: &str,
     ) -> Result<Value, Fault> {
         let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
-        let sought = format!("{} {}", self.asked, arguments["query"].as_str().unwrap_or_default());
+        let query = arguments["query"].as_str().unwrap_or_default();
+        let reason =
+            |card| quotes::reason(card, query.lines().next()?).or_else(|| quotes::reason(card, query));
         let found = shown::cards_in(search).into_iter().take(shown::UNNAMED_CARDS);
-        let fits = Vec::from_iter(found.filter_map(|card| Some((card, quotes::reason(card, &sought)?))));
+        let fits = Vec::from_iter(found.filter_map(|card| Some((card, reason(card)?))));
         let best = if fits.len() > 1 {
             let cards = Vec::from_iter(fits.iter().map(|(card, _)| card));
             // Strict providers refuse a quotation mark in a list of choices.

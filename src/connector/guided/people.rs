@@ -6,11 +6,19 @@ use super::quotes;
 use crate::community::directory::{self, Lookup, Person};
 use crate::community::{MemberId, identities, terms};
 use crate::connector::grounding::{has_word, mentions};
+use crate::connector::next_steps::first_name;
 use crate::store::Db;
+use crate::text;
 
 /// Only so many of a message's words are tried as names.
 const MAX_WORDS: usize = 80;
 const MAX_PEOPLE: usize = 3;
+/// The letters of a declined name that may differ from the name, and those that may not.
+const MAX_ENDING: usize = 2;
+const MIN_STEM: usize = 4;
+/// How a request to pass words on starts, in English, Russian and Spanish. The Spanish verbs have the "him" in them.
+const RELAY_VERBS: [&str; 8] = ["tell", "ask", "let", "message", "передай", "скажи", "напиши", "спроси"];
+const VERBS_WITH_PRONOUN: [&str; 4] = ["dile", "escríbele", "pregúntale", "avísale"];
 
 #[derive(Default)]
 pub struct InPlay {
@@ -19,7 +27,13 @@ pub struct InPlay {
     /// Those in the Connector's last reply, in its order.
     pub shown: Vec<Person>,
     /// The message is for one of those, whoever else it names.
-    pub means_shown: bool,
+    means_shown: bool,
+    /// It has a member's name, with a capital.
+    names_plainly: bool,
+    /// It starts with "tell him" or the like.
+    pub is_relay: bool,
+    /// It could be about a particular person, member or not.
+    pub may_be_about_someone: bool,
 }
 
 impl InPlay {
@@ -27,28 +41,43 @@ impl InPlay {
         let mut found = Self::default();
         let words =
             asked.split(|c: char| !c.is_alphanumeric() && c != '-').filter(|word| word.chars().count() > 1);
+        let words = Vec::from_iter(words.take(MAX_WORDS));
         // `Will` starts many a sentence.
-        for word in
-            words.take(MAX_WORDS).filter(|word| !terms::words(word).iter().all(terms::Word::is_filler))
-        {
-            match directory::look_up(db, word)? {
-                Lookup::Found(person) => add(&mut found.named, person, member),
-                Lookup::Ambiguous(people) => {
-                    people.into_iter().for_each(|person| add(&mut found.named, person, member))
-                }
-                Lookup::Unknown => {}
+        for word in words.iter().filter(|word| !terms::words(word).iter().all(terms::Word::is_filler)) {
+            for person in called(db, word)?.into_iter().filter(|person| person.id != member) {
+                found.names_plainly |= word.starts_with(char::is_uppercase);
+                add(&mut found.named, person);
             }
         }
         for handle in last_reply.split('`').skip(1).step_by(2).take(MAX_WORDS) {
-            if let Some(identity) = identities::by_handle(db, handle)? {
-                add(&mut found.shown, directory::person(db, identity.id)?, member);
+            if let Some(identity) =
+                identities::by_handle(db, handle)?.filter(|identity| identity.id != member)
+            {
+                add(&mut found.shown, directory::person(db, identity.id)?);
             }
         }
-        // In "tell him that Mara sent me", Mara is only talked about.
-        if !found.shown.is_empty() && quotes::starts_with_pronoun(asked) {
+
+        let starts_with =
+            |list: &[&str]| words.iter().take(2).any(|word| list.contains(&word.to_lowercase().as_str()));
+        let has_pronoun = starts_with(&quotes::PRONOUNS);
+        let has_verb_with_pronoun = starts_with(&VERBS_WITH_PRONOUN);
+        found.is_relay = has_verb_with_pronoun || (has_pronoun && starts_with(&RELAY_VERBS));
+        // In "tell him that Mara sent me", Mara is only talked about. In "dile a Mara" she is not.
+        let names_recipient = asked.split_whitespace().take(3).any(|word| word == "a");
+        if !found.shown.is_empty() && (has_pronoun || (has_verb_with_pronoun && !names_recipient)) {
             (found.named, found.means_shown) = (Vec::new(), true);
         }
+        found.may_be_about_someone = !(found.named.is_empty() && found.shown.is_empty())
+            || has_verb_with_pronoun
+            || starts_with(&RELAY_VERBS)
+            || words.iter().skip(1).any(|word| word.starts_with(char::is_uppercase))
+            || asked.contains('@');
         Ok(found)
+    }
+
+    /// Whether the message is plainly about a member who needs no finding.
+    pub fn is_about_someone(&self) -> bool {
+        self.means_shown || self.names_plainly
     }
 
     /// What to look up for the person that the model called `given`. `None` if the member spoke of no such person.
@@ -78,7 +107,7 @@ impl InPlay {
             return Some(typed.into());
         }
         // It has put a name from another script into Latin letters.
-        let has_other_script = asked.chars().any(|c| c.is_alphabetic() && !crate::text::is_latin(c));
+        let has_other_script = asked.chars().any(|c| c.is_alphabetic() && !text::is_latin(c));
         if has_other_script && self.named.is_empty() && given.starts_with(|c: char| c.is_ascii_uppercase()) {
             return Some(given.into());
         }
@@ -89,8 +118,24 @@ impl InPlay {
     }
 }
 
-fn add(people: &mut Vec<Person>, person: Person, speaker: MemberId) {
-    if person.id != speaker && people.len() < MAX_PEOPLE && people.iter().all(|known| known.id != person.id) {
+/// The members whom `word` is a name of. A name in another script may be declined, as `Мартой` is for Marta.
+fn called(db: &Db, word: &str) -> Result<Vec<Person>> {
+    Ok(match directory::look_up(db, word)? {
+        Lookup::Found(person) => vec![person],
+        Lookup::Ambiguous(people) => people,
+        Lookup::Unknown if word.starts_with(|c: char| c.is_uppercase() && !text::is_latin(c)) => {
+            let key = directory::typed_key(word);
+            let stem = key.get(..key.len().saturating_sub(MAX_ENDING).max(MIN_STEM)).unwrap_or_default();
+            let mut people = directory::people(db, directory::starting_with(db, stem, MAX_PEOPLE as u32)?)?;
+            people.retain(|person| first_name(person).chars().count() <= stem.len() + MAX_ENDING);
+            people
+        }
+        Lookup::Unknown => Vec::new(),
+    })
+}
+
+fn add(people: &mut Vec<Person>, person: Person) {
+    if people.len() < MAX_PEOPLE && people.iter().all(|known| known.id != person.id) {
         people.push(person);
     }
 }

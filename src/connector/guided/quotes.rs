@@ -37,7 +37,7 @@ const VERBS: [&str; 18] = [
     "измени",
 ];
 const LINKS: [&str; 5] = ["that", "know", "que", "de", "что"];
-const PRONOUNS: [&str; 5] = ["him", "her", "them", "ему", "ей"];
+pub const PRONOUNS: [&str; 5] = ["him", "her", "them", "ему", "ей"];
 
 /// Whether `text` says something, and nothing that is not in `asked`. A copy of the request, "tell Ana…" and all, does not count.
 pub fn is_faithful(text: &str, asked: &str) -> bool {
@@ -69,15 +69,11 @@ pub fn after_request<'a>(asked: &'a str, person: &str) -> &'a str {
     rest.find(|(_, word)| !is_name(word) && !is_among(word, &LINKS)).map_or(asked, |(at, _)| &asked[at..])
 }
 
-/// Whether `asked` starts by speaking of someone as "him" or "her".
-pub fn starts_with_pronoun(asked: &str) -> bool {
-    asked.unicode_words().take(2).any(|word| PRONOUNS.contains(&word.to_lowercase().as_str()))
-}
-
 /// The sentence or interest on a card that has most to do with what is `sought`, if any has. A part
 /// of a sentence would not do: it may follow "I don't do".
 pub fn reason<'c>(card: &'c Value, sought: &str) -> Option<&'c str> {
-    let sentences = card["summary"].as_str().unwrap_or_default().unicode_sentences();
+    // Unicode's rules would end a sentence in the middle of "C# and .NET".
+    let sentences = card["summary"].as_str().unwrap_or_default().lines().flat_map(|line| line.split(". "));
     let interests = card["interests"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let wanted = topics(&terms::with_english(sought).0);
     let shared = |phrase: &str| {

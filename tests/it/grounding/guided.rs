@@ -31,7 +31,7 @@ async fn on_ollama_the_connector_acts_and_composes_the_answer() {
     populate(&world).await;
 
     let details = json!({ "keywords": "bicycle mechanic" });
-    let found = say(&world, "my wheel wobbles", "find_help", details).await;
+    let found = say(&world, "my wheel wobbles", "need_help", details).await;
     assert!(
         found.text.starts_with(
             "Closest to that is Cy Wheeler, whose card says “Mends bicycles, and trues wheels”."
@@ -52,7 +52,7 @@ async fn on_ollama_the_connector_acts_and_composes_the_answer() {
         "Would you like to meet Cy"
     );
     assert_has!(
-        say(&world, "any accountants?", "search_members", json!({ "keywords": "accountant" })).await,
+        say(&world, "any accountants?", "find_person", json!({ "keywords": "accountant" })).await,
         "No card matches"
     );
     assert_has!(
@@ -67,7 +67,7 @@ async fn on_ollama_the_connector_acts_and_composes_the_answer() {
     assert_has!(say(&world, "Put me in the pairings", "join_rounds", json!({})).await, "You're in.");
     assert_has!(say(&world, "who is zed", "who_is", json!({ "person": "Zed" })).await, "no other member");
     assert_has!(say(&world, "who is pat", "who_is", json!({ "person": "Pat" })).await, "Patent attorney");
-    assert_eq!(say(&world, "thanks!", "small_talk", json!({})).await.text, "Heard: thanks!");
+    assert_eq!(say(&world, "thanks!", "chat", json!({})).await.text, "Heard: thanks!");
     world.assert_quiet(ANA).await;
     assert_eq!(world.model.probes(), 3, "the server is asked once, not in each turn");
 }
@@ -78,7 +78,7 @@ async fn the_model_picks_among_cards_and_the_reason_is_a_whole_sentence_of_one()
     populate(&world).await;
     world.join(BEN, "I sail. I don't do divorce, patents or tax.").await;
     let find = async |member: &str| {
-        say(&world, "who?", "search_members", json!({ "keywords": "patent", "member": member })).await.text
+        say(&world, "who?", "find_person", json!({ "keywords": "patent", "member": member })).await.text
     };
     assert!(find("Pat").await.starts_with("Closest to that is Pat, whose card says “Patent attorney”"));
     assert_has!(find("Ben").await, "says “I don't do divorce, patents or tax”", "Patent attorney");
@@ -89,12 +89,12 @@ async fn the_model_picks_among_cards_and_the_reason_is_a_whole_sentence_of_one()
 async fn every_action_on_the_menu_gets_an_answer() {
     let world = World::start(&[GUIDED]).await;
     populate(&world).await;
-    world.ask(ANA, "hello").await;
+    world.ask(ANA, "hello from cy").await;
     let menu = world.model.chats()[0].wanted().unwrap()["action"]["enum"].as_array().unwrap().clone();
     assert!(menu.len() > 25);
     for action in menu.iter().map(|action| action.as_str().unwrap()) {
         let details = json!({ "person": "Cy", "text": "I sing", "keywords": "patent", "kind_of_person": "a vet", "handle": "ana-sings" });
-        let reply = say(&world, "about Cy: I sing", action, details).await;
+        let reply = say(&world, "about cy: I sing", action, details).await;
         assert_lacks!(reply, "went wrong", "wasn't done", "not sure");
         world.assert_quiet(ANA).await;
     }
@@ -144,20 +144,20 @@ async fn the_store_settles_who_is_meant() {
         async |text: &str, person: &str| say(&world, text, "introduce", json!({ "person": person })).await;
     assert_has!(meet("introduce me to Cy", "Cy Young").await, "Several members");
     assert_has!(meet("introduce me to cy young", "Cy Young").await, "like to meet Cy Young");
-    say(&world, "bikes?", "search_members", json!({ "keywords": "bicycles" })).await;
+    say(&world, "bikes?", "find_person", json!({ "keywords": "bicycles" })).await;
     assert_has!(meet("yes, Cy", "Cy").await, "like to meet Cy Wheeler");
-    say(&world, "bikes?", "search_members", json!({ "keywords": "bicycles" })).await;
+    say(&world, "bikes?", "find_person", json!({ "keywords": "bicycles" })).await;
     assert_has!(meet("no, introduce me to Zed", "Zed").await, "I know no member");
-    assert_has!(meet("познакомь с Пат", "Pat").await, "like to meet Pat");
-    say(&world, "bikes?", "search_members", json!({ "keywords": "bicycles" })).await;
+    assert_has!(meet("познакомь с Пэт", "Pat").await, "like to meet Pat");
+    say(&world, "bikes?", "find_person", json!({ "keywords": "bicycles" })).await;
     let details = json!({ "person": "Pat", "text": "Pat recommended you" });
     assert_has!(
         say(&world, "Tell him that Pat recommended him", "tell_or_ask", details).await,
         "Send this to Cy Wheeler"
     );
-    // No one is in play, so the model chooses again among the other actions.
-    say(&world, "thanks", "small_talk", json!({})).await;
-    assert_eq!(meet("nice weather", "Pat").await.text, "Heard: nice weather");
+    world.ask(ANA, "/new").await;
+    // No one is in play, so the model chooses again. This one then takes the first choice, and finds nothing to search for.
+    assert_eq!(meet("nice weather in Porto", "Pat").await.text, "Heard: nice weather in Porto");
 }
 
 #[tokio::test]
@@ -228,9 +228,6 @@ async fn a_model_that_takes_no_tools_is_guided() {
     let refusal = json!({ "error": { "message": "gemma:2b does not support tools" } });
     world.model.script(move |request| request.body.get("tools").map(|_| Reply::Error(400, refusal.clone())));
     world.ask(ANA, "hello").await;
-    assert_has!(
-        world.ask(ANA, "patents?\n!search_members {\"keywords\":\"patent\"}").await,
-        "Patent attorney"
-    );
+    assert_has!(world.ask(ANA, "patents?\n!find_person {\"keywords\":\"patent\"}").await, "Patent attorney");
     assert_has!(world.app.run(&["doctor"]).await.out, "chose to search, in guided mode");
 }

@@ -264,7 +264,7 @@ impl Request {
     }
 
     pub fn is_chat(&self) -> bool {
-        self.system().contains("Member record")
+        self.system().contains("\nToday is ")
     }
 
     /// Whether it is set-up's test of the model.
@@ -281,12 +281,15 @@ impl Request {
 
     /// The usual answer to a guided turn's question. Like a server that enforces a schema, it keeps to each list of choices.
     fn guided_answer(&self) -> Option<String> {
-        let (said, _) = self.asked().strip_prefix("The member writes: \"")?.split_once("\"\n")?;
+        let said = match self.asked().strip_suffix("\" ->") {
+            Some(examples) => examples.rsplit_once("}\n\"")?.1,
+            None => self.asked().strip_prefix("The member writes: \"")?.split_once("\"\n")?.0,
+        };
         let Some(wanted) = self.wanted() else { return Some(format!("Heard: {said}")) };
         let usual = if said.contains("repairs bicycles") {
-            r#"search_members {"keywords":"bicycle"}"#
+            r#"find_person {"keywords":"bicycle"}"#
         } else {
-            "small_talk {}"
+            "chat {}"
         };
         let (action, details) = said.rsplit_once("\n!").map_or(usual, |(_, line)| line).split_once(' ')?;
         let mut details: Value = serde_json::from_str(details).unwrap();
