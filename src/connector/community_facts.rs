@@ -14,6 +14,7 @@ use crate::store::Db;
 
 pub const TOOL: &str = "ask_about_community";
 pub const NOT_ON_RECORD: &str = "not_on_record";
+const YES: &str = "yes yeah sure sí да";
 const MAX_SENTENCES: usize = 5;
 const MAX_ORGANISERS: usize = 5;
 /// Words of a question that could be answered by any sentence about the community, and by its purpose above all.
@@ -35,6 +36,9 @@ pub fn bears_out(written: &str, question: &str, answer: &str) -> bool {
     let (known, asked) = (topics(written), topics(question));
     let stated = answer.unicode_sentences().filter(|sentence| !window::is_question(sentence));
     let added = HashSet::<String>::from_iter(stated.flat_map(topics).filter(|topic| !asked.contains(topic)));
+    if added.iter().all(|topic| topics(YES).contains(topic)) {
+        return !answer.is_empty() && !asked.is_empty() && asked.is_subset(&known);
+    }
     let shared = added.intersection(&known).count();
     shared > 0 && 2 * shared >= added.len()
 }

@@ -163,7 +163,11 @@ impl Groups {
         let task = Task { instructions: &instructions, input: &input, schema: None };
         let words = connector.engine.complete(errand, task, &mut Progress::default()).await?;
         if evidence.leaves_unanswered(&words) {
-            let result = connector.store.read(community_facts::not_on_record).await?;
+            let mut result = connector.store.read(community_facts::not_on_record).await?;
+            // An organiser need have no card, so they are named only in the community's own group.
+            if settings.community.group.is_none_or(|id| id.to_string() != route.address) {
+                result["organisers"] = json!([]);
+            }
             return Ok(Some(route.say("not_on_record", result)?));
         }
         evidence.ledger.0.push(Entry { tool: "search_users".into(), result: json!({ "members": people }) });

@@ -153,20 +153,22 @@ pub struct Traffic {
 }
 
 /// The last few messages to and from a member since `since`, oldest first. One to a member who has
-/// blocked them has no inbox entry, and counts as delivered, so that the block does not show.
+/// blocked them has no inbox entry, and counts as delivered if they can be reached, so that the block does not show.
 pub fn traffic(db: &Db, member: MemberId, since: Millis) -> Result<Vec<Traffic>> {
     db.all(
         "SELECT handle, is_own, is_delivered FROM (
              SELECT * FROM (
-                 SELECT handle, 1 AS is_own, inbox.id IS NULL OR delivered_at IS NOT NULL AS is_delivered, posts.id AS post_id
+                 SELECT handle, 1 AS is_own, posts.id AS post_id, iif(inbox.id IS NULL,
+                     EXISTS (SELECT 1 FROM accounts WHERE member_id = identity_id AND reachable),
+                     delivered_at IS NOT NULL) AS is_delivered
                  FROM posts JOIN parties USING (conversation_id) JOIN identities ON identities.id = identity_id
                  LEFT JOIN inbox ON inbox.post_id = posts.id AND recipient_id = identity_id
-                 WHERE author_id = ?1 AND posts.created_at > ?2 AND identity_id != ?1
+                 WHERE author_id = ?1 AND posts.created_at > ?2 AND identity_id != ?1 AND NOT is_removed
                      AND (inbox.id IS NOT NULL OR kind = 'member')
                  ORDER BY posts.created_at DESC LIMIT 3)
              UNION ALL
              SELECT * FROM (
-                 SELECT handle, 0, 1, post_id
+                 SELECT handle, 0, post_id, 1
                  FROM inbox JOIN posts ON post_id = posts.id JOIN identities ON identities.id = author_id
                  WHERE recipient_id = ?1 AND delivered_at > ?2 ORDER BY delivered_at DESC LIMIT 3)
          ) ORDER BY post_id",

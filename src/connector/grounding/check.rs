@@ -1,6 +1,7 @@
 //! The rules that one reply is held to, sentence by sentence.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use unicode_segmentation::UnicodeSegmentation;
@@ -12,6 +13,9 @@ use crate::community::handles;
 use crate::connector::community_facts;
 use crate::engine::window;
 
+/// Each phrase costs a pass over its sentence, so only so many of a kind are judged in one.
+const MAX_PHRASES: usize = 16;
+
 /// One pass over a reply. It puts the sources together only if a word has to be looked up.
 pub struct Check<'e> {
     evidence: &'e Evidence,
@@ -19,11 +23,20 @@ pub struct Check<'e> {
     /// In lower case, without and with the system prompt. The prompt names people, but its dates are no event's.
     facts: OnceCell<String>,
     names: OnceCell<String>,
+    news: OnceCell<Vec<Deed>>,
+    asks_for_details: OnceCell<bool>,
 }
 
 impl<'e> Check<'e> {
     pub fn new(evidence: &'e Evidence, reply: &'e str) -> Self {
-        Self { evidence, reply, facts: OnceCell::new(), names: OnceCell::new() }
+        Self {
+            evidence,
+            reply,
+            facts: OnceCell::new(),
+            names: OnceCell::new(),
+            news: OnceCell::new(),
+            asks_for_details: OnceCell::new(),
+        }
     }
 
     /// Why `text`, a sentence of the reply, may not be shown.
@@ -32,7 +45,7 @@ impl<'e> Check<'e> {
         if let Some(word) = self.unknown_person(&sentence) {
             return Some(Flaw::UnknownPerson(word.written.into()));
         }
-        match sentence.deeds().find(|(deed, span)| self.is_false(&sentence, *deed, span)) {
+        match sentence.deeds().take(MAX_PHRASES).find(|(deed, span)| self.is_false(&sentence, *deed, span)) {
             Some((Deed::FoundNoOne, _)) => Some(Flaw::NoSearch),
             Some(_) => Some(Flaw::FalseClaim),
             None => self.has_unknown_fact(&sentence).then_some(Flaw::UnknownFact),
@@ -44,7 +57,10 @@ impl<'e> Check<'e> {
         // With no search behind it, whoever is put forward in answer to "is there anyone…" is made up.
         let put_forward = self.evidence.lacks_search().then(|| sentence.find(Cue::PutsForward));
         let offers = sentence.find(Cue::NamesMember).chain(put_forward.into_iter().flatten());
-        let names = offers.filter_map(|found| found.name).filter(|word| is_personal_name(sentence, word));
+        let names = offers
+            .take(MAX_PHRASES)
+            .filter_map(|found| found.name)
+            .filter(|word| is_personal_name(sentence, word));
         handles.chain(names).find(|word| !self.knows_name(sentence.plain(word)))
     }
 
@@ -62,13 +78,15 @@ impl<'e> Check<'e> {
 
     /// Whether the words at `span` state a deed that the records do not have.
     fn is_false(&self, sentence: &Sentence<'_>, deed: Deed, span: &Range<usize>) -> bool {
-        let Evidence { ledger, on_record, asked, .. } = self.evidence;
+        let Evidence { ledger, on_record, .. } = self.evidence;
         if ledger.has_done(deed) || on_record.contains(&deed) {
             return false;
         }
         let before = |found: &Found<'_, '_>| found.span.start < span.start;
         // Spans include the space on each side, so neighbours share one.
-        let is_denied = sentence.find(Cue::Negation).any(|found| found.span.end == span.start + 1);
+        let is_denied = sentence.find(Cue::Negation).any(|found| {
+            found.span.end == span.start + 1 && sentence.is_one_clause(found.span.start..span.start)
+        });
         let is_promise = matches!(deed, Deed::WillSend | Deed::OfferedIntroduction);
         let is_own_deed =
             !is_promise && sentence.find(Cue::OwnDeed).any(|found| span.contains(&found.span.start));
@@ -76,20 +94,10 @@ impl<'e> Check<'e> {
         let is_conditional = sentence.find(Cue::Condition).any(|found| {
             before(&found) && (!is_own_deed || sentence.is_one_clause(found.span.start..span.start))
         });
-        let is_offer = || {
-            let asks_first = self
-                .reply
-                .unicode_sentences()
-                .any(|text| window::is_question(text) && Sentence::new(text).has(Cue::AsksForDetails));
-            is_promise && (asks_first || sentence.has(Cue::Proviso))
-        };
+        let is_offer = || is_promise && (self.asks_for_details() || sentence.has(Cue::Proviso));
         let awaits_tap =
             || deed == Deed::Sent && ledger.has_done(Deed::WillSend) && sentence.has(Cue::Approval);
-        // The member's own news can be said back to them.
-        let is_echo = || {
-            let news = asked.unicode_sentences().filter(|text| !window::is_question(text));
-            !is_own_deed && news.map(Sentence::new).any(|own| own.deeds().any(|(said, _)| said == deed))
-        };
+        let is_echo = || !is_own_deed && deed != Deed::FoundNoOne && self.news().contains(&deed);
         let is_at_stake = deed != Deed::FoundNoOne || self.evidence.lacks_search();
         is_at_stake
             && !(is_denied
@@ -109,6 +117,24 @@ impl<'e> Check<'e> {
         let is_unknown =
             |word: &Word<'_>| is_figure(sentence, word) && !has_word(self.facts(), sentence.plain(word));
         speaks_of_records && sentence.words.iter().any(is_unknown)
+    }
+
+    /// Whether the reply asks the member what to do, which makes its promises offers.
+    fn asks_for_details(&self) -> bool {
+        *self.asks_for_details.get_or_init(|| {
+            let mut questions = self.reply.unicode_sentences().filter(|text| window::is_question(text));
+            questions.any(|text| Sentence::new(text).has(Cue::AsksForDetails))
+        })
+    }
+
+    /// The deeds that the member has told of, which can be said back to them.
+    fn news(&self) -> &[Deed] {
+        self.news.get_or_init(|| {
+            let told = self.evidence.asked.unicode_sentences().filter(|text| !window::is_question(text));
+            let deeds =
+                told.flat_map(|text| Vec::from_iter(Sentence::new(text).deeds().map(|(deed, _)| deed)));
+            BTreeSet::from_iter(deeds).into_iter().collect()
+        })
     }
 
     fn facts(&self) -> &str {

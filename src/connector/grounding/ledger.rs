@@ -49,6 +49,11 @@ impl Entry {
         self.result["status"].as_str().unwrap_or_default()
     }
 
+    /// Whether it only read cards, counts or the member's own data.
+    pub fn is_about_members(&self) -> bool {
+        self.tool.starts_with("get_") || self.tool == "search_users"
+    }
+
     fn deeds(&self) -> &'static [Deed] {
         use Deed::*;
         match (self.tool.as_str(), self.status()) {
@@ -95,9 +100,7 @@ impl Ledger {
 
     /// Whether any call may have changed something.
     pub fn has_effects(&self) -> bool {
-        let is_read =
-            |tool: &str| tool.starts_with("get_") || ["search_users", community_facts::TOOL].contains(&tool);
-        self.0.iter().any(|entry| !is_read(&entry.tool))
+        self.0.iter().any(|entry| !entry.is_about_members() && entry.tool != community_facts::TOOL)
     }
 
     pub fn has_called(&self, tool: &str) -> bool {

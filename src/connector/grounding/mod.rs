@@ -19,7 +19,7 @@ use crate::config::Settings;
 use crate::engine::{self, history, window};
 use crate::store::Db;
 use check::Check;
-use ledger::{Deed, Ledger};
+use ledger::{Deed, Entry, Ledger};
 use phrases::{Cue, Sentence};
 
 /// A longer message that has "thanks" in it may ask for something too.
@@ -81,10 +81,15 @@ impl Evidence {
     ) -> Self {
         let message = Sentence::new(&asked);
         let asks_for_person = message.has(Cue::AsksForPerson);
+        let is_about_community = |text: &str| {
+            let sentence = Sentence::new(text);
+            sentence.has(Cue::AsksAboutCommunity)
+                && (window::is_question(text) || sentence.has(Cue::Asks))
+                && !sentence.has(Cue::AboutOwn)
+        };
         let asks_about_community = !asks_for_person
             && message.has(Cue::AsksAboutCommunity)
-            && (window::is_question(&asked) || message.has(Cue::Asks))
-            && !message.has(Cue::AboutOwn);
+            && asked.unicode_sentences().any(is_about_community);
         let settings = Some(settings);
         Self {
             ledger,
@@ -156,7 +161,11 @@ impl Evidence {
 
     /// Whether there is a question about the community, and no tool has answered it or shown it to be about something else.
     fn has_open_question(&self) -> bool {
-        let entries = || self.ledger.0.iter().filter(|entry| entry.tool != "save_insight");
+        // No card says what the door code is.
+        let is_beside_it = |entry: &&Entry| {
+            entry.tool == "save_insight" || (self.asks_about_community && entry.is_about_members())
+        };
+        let entries = || self.ledger.0.iter().filter(|entry| !is_beside_it(entry));
         (self.asks_about_community || entries().next().is_some())
             && entries().all(|entry| entry.status() == community_facts::NOT_ON_RECORD)
     }

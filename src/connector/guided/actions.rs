@@ -11,6 +11,9 @@ use crate::assets;
 pub struct Action {
     pub name: String,
     pub about: String,
+    /// Words that rule out a search and small talk.
+    #[serde(default)]
+    pub cues: Vec<String>,
     same_as: Option<String>,
     tool: Option<String>,
     pub command: Option<String>,
@@ -51,10 +54,6 @@ impl Action {
     /// The action that this is a name for.
     pub fn meaning(&'static self) -> &'static Self {
         ACTIONS.iter().find(|other| Some(&other.name) == self.same_as.as_ref()).unwrap_or(self)
-    }
-
-    pub fn is_search(&'static self) -> bool {
-        self.meaning().tool() == Some("search_users")
     }
 
     /// The tool that does it. Small talk has none.

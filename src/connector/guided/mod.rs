@@ -37,8 +37,9 @@ pub struct Guidance<'a> {
     asked: Arc<str>,
     /// The latest reply that has a handle in it.
     last_reply: String,
-    /// Whether the last turn looked at cards.
+    /// Whether the last turn looked at cards, and whether it put someone forward as a fit.
     has_searched: bool,
+    has_found: bool,
     /// The member's record, and what they are still to be asked. Only small talk gets these: a small
     /// model would search for the member's own trade.
     about_member: Value,
@@ -52,14 +53,7 @@ impl Guide for Guidance<'_> {
         let (member, asked, last_reply) = (self.member, self.asked.clone(), self.last_reply.clone());
         let people =
             self.connector.store.read(move |db| InPlay::read(db, member, &asked, &last_reply)).await?;
-        // The fewer the choices, the better a small model picks.
-        let may_search = !people.is_about_someone() || self.listing.evidence().asks_for_person();
-        let is_possible = |action: &&'static Action| match action.tool() {
-            Some("request_introduction") if people.is_relay => false,
-            _ if action.person.is_some() => people.may_be_about_someone,
-            _ => may_search || !action.is_search(),
-        };
-        let mut actions = Vec::from_iter(ACTIONS.iter().filter(is_possible));
+        let mut actions = self.possible_actions(&people);
         loop {
             let names =
                 actions.iter().map(|action| &action.name).chain(self.outside.iter().map(|tool| &tool.name));
@@ -80,7 +74,7 @@ impl Guide for Guidance<'_> {
                     }));
                 }
                 // On a closer look it needs no one.
-                None if action.is_search() => return Ok(None),
+                None if tool == "search_users" => return Ok(None),
                 // The message is about no one, so it asks for something else.
                 None => actions.retain(|action| action.person.is_none()),
             }
@@ -104,12 +98,13 @@ impl Guide for Guidance<'_> {
             Some(_) => return Ok(String::new()),
         };
         let words = model.write(&self.question(step, &InPlay::default(), values)?).await?;
-        // Small models put a whole reply in quotation marks.
+        // Small models put a whole reply in quotation marks, and add a note on it.
+        let words = words.split("(Note").next().unwrap_or_default().trim();
         let unquoted = words
             .strip_prefix('"')
             .and_then(|rest| rest.strip_suffix('"'))
             .filter(|rest| !rest.contains('"'));
-        Ok(unquoted.unwrap_or(&words).into())
+        Ok(unquoted.unwrap_or(words).into())
     }
 }
 
@@ -136,6 +131,10 @@ impl<'a> Guidance<'a> {
                 .cloned()
                 .unwrap_or_default(),
             has_searched,
+            // Without a fit, the reply's first line has no name.
+            has_found: last
+                .and_then(|last| last.answer.lines().next())
+                .is_some_and(|line| line.contains("**")),
             about_member: briefing.about_member(),
             outside,
             listing,
@@ -150,6 +149,26 @@ impl<'a> Guidance<'a> {
             .iter()
             .map(|tool| (tool.name.clone(), text::one_line(&tool.description, OUTSIDE_ABOUT_CHARS)));
         own.chain(outside).collect()
+    }
+
+    /// The actions that the message could be asking for. A small model falls back on a search or small
+    /// talk when it is unsure, so those go wherever the message plainly rules them out.
+    fn possible_actions(&self, people: &InPlay) -> Vec<&'static Action> {
+        let seeks = self.listing.evidence().asks_for_person() && people.named.is_empty();
+        let asked = self.asked.to_lowercase();
+        let is_cued = |action: &Action| action.cues.iter().any(|cue| asked.contains(cue));
+        let has_cue = ACTIONS.iter().any(is_cued);
+        let is_possible = |action: &&'static Action| match action.meaning().tool() {
+            None => !(seeks || has_cue || people.is_relay),
+            Some(community_facts::TOOL) => !seeks,
+            Some("search_users") => seeks || !(has_cue || people.is_about_someone()),
+            // "Go on then" can mean either of these, about whoever was shown.
+            Some("request_introduction" | "get_user_profile") => {
+                !people.is_relay && (people.refers_to_someone || !people.shown.is_empty())
+            }
+            _ => action.person.is_none() || people.refers_to_someone || is_cued(action),
+        };
+        ACTIONS.iter().filter(is_possible).collect()
     }
 
     /// The arguments of an action's call. `None` if it needs a person or search words, and there are none.
@@ -249,6 +268,7 @@ impl<'a> Guidance<'a> {
         values["named"] = people.named.iter().map(name).collect();
         values["shown"] = json!(people.shown.first().map(name));
         values["has_searched"] = self.has_searched.into();
+        values["has_found"] = self.has_found.into();
         assets::prompt("guided", values)
     }
 }

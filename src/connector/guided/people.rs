@@ -12,6 +12,8 @@ use crate::text;
 
 /// Only so many of a message's words are tried as names.
 const MAX_WORDS: usize = 80;
+/// A request to pass words on starts within this many, as in "can you please let him know".
+const MAX_LEAD_WORDS: usize = 5;
 const MAX_PEOPLE: usize = 3;
 /// The letters of a declined name that may differ from the name, and those that may not.
 const MAX_ENDING: usize = 2;
@@ -32,8 +34,8 @@ pub struct InPlay {
     names_plainly: bool,
     /// It starts with "tell him" or the like.
     pub is_relay: bool,
-    /// It could be about a particular person, member or not.
-    pub may_be_about_someone: bool,
+    /// It has a word that could stand for a particular person, member or not.
+    pub refers_to_someone: bool,
 }
 
 impl InPlay {
@@ -43,9 +45,17 @@ impl InPlay {
             asked.split(|c: char| !c.is_alphanumeric() && c != '-').filter(|word| word.chars().count() > 1);
         let words = Vec::from_iter(words.take(MAX_WORDS));
         // `Will` starts many a sentence.
-        for word in words.iter().filter(|word| !terms::words(word).iter().all(terms::Word::is_filler)) {
+        let mut names_recipient = asked.split_whitespace().take(3).any(|word| word == "a");
+        for (at, word) in words
+            .iter()
+            .enumerate()
+            .filter(|(_, word)| !terms::words(word).iter().all(terms::Word::is_filler))
+        {
             for person in called(db, word)?.into_iter().filter(|person| person.id != member) {
-                found.names_plainly |= word.starts_with(char::is_uppercase);
+                // Any first word has a capital, and "Rose bushes" are no one.
+                found.names_plainly |= at > 0 && word.starts_with(char::is_uppercase);
+                // As in "ask her brother Tom".
+                names_recipient |= at == 3 && !quotes::LINKS.contains(&words[2]);
                 add(&mut found.named, person);
             }
         }
@@ -57,19 +67,19 @@ impl InPlay {
             }
         }
 
-        let starts_with =
-            |list: &[&str]| words.iter().take(2).any(|word| list.contains(&word.to_lowercase().as_str()));
-        let has_pronoun = starts_with(&quotes::PRONOUNS);
-        let has_verb_with_pronoun = starts_with(&VERBS_WITH_PRONOUN);
-        found.is_relay = has_verb_with_pronoun || (has_pronoun && starts_with(&RELAY_VERBS));
+        let is = |word: &str, list: &[&str]| list.contains(&word.to_lowercase().as_str());
+        let has = |list: &[&str], within: usize| words.iter().take(within).any(|word| is(word, list));
+        let lead = &words[..words.len().min(MAX_LEAD_WORDS)];
+        found.is_relay = has(&VERBS_WITH_PRONOUN, MAX_LEAD_WORDS)
+            || lead.windows(2).any(|pair| is(pair[0], &RELAY_VERBS) && is(pair[1], &quotes::PRONOUNS));
         // In "tell him that Mara sent me", Mara is only talked about. In "dile a Mara" she is not.
-        let names_recipient = asked.split_whitespace().take(3).any(|word| word == "a");
-        if !found.shown.is_empty() && (has_pronoun || (has_verb_with_pronoun && !names_recipient)) {
+        if !found.shown.is_empty() && !names_recipient && (found.is_relay || has(&quotes::PRONOUNS, 2)) {
             (found.named, found.means_shown) = (Vec::new(), true);
         }
-        found.may_be_about_someone = !(found.named.is_empty() && found.shown.is_empty())
-            || has_verb_with_pronoun
-            || starts_with(&RELAY_VERBS)
+        found.refers_to_someone = !found.named.is_empty()
+            || found.is_relay
+            || has(&RELAY_VERBS, MAX_LEAD_WORDS)
+            || has(&quotes::PRONOUNS, MAX_WORDS)
             || words.iter().skip(1).any(|word| word.starts_with(char::is_uppercase))
             || asked.contains('@');
         Ok(found)
@@ -106,7 +116,7 @@ impl InPlay {
         if let Some(typed) = [given, first_name].into_iter().find(|name| is_typed(name)) {
             return Some(typed.into());
         }
-        // It has put a name from another script into Latin letters.
+        // It has put a name from another script into Latin letters, and the store has no better guess.
         let has_other_script = asked.chars().any(|c| c.is_alphabetic() && !text::is_latin(c));
         if has_other_script && self.named.is_empty() && given.starts_with(|c: char| c.is_ascii_uppercase()) {
             return Some(given.into());
@@ -124,7 +134,8 @@ fn called(db: &Db, word: &str) -> Result<Vec<Person>> {
         Lookup::Found(person) => vec![person],
         Lookup::Ambiguous(people) => people,
         Lookup::Unknown if word.starts_with(|c: char| c.is_uppercase() && !text::is_latin(c)) => {
-            let key = directory::typed_key(word);
+            // Letter for letter, `Хелен` is Khelen and `Джон` is Dzhon.
+            let key = directory::typed_key(word).replace("kh", "h").replace("dzh", "j");
             let stem = key.get(..key.len().saturating_sub(MAX_ENDING).max(MIN_STEM)).unwrap_or_default();
             let mut people = directory::people(db, directory::starting_with(db, stem, MAX_PEOPLE as u32)?)?;
             people.retain(|person| first_name(person).chars().count() <= stem.len() + MAX_ENDING);

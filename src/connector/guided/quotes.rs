@@ -36,7 +36,7 @@ const VERBS: [&str; 18] = [
     "добавь",
     "измени",
 ];
-const LINKS: [&str; 5] = ["that", "know", "que", "de", "что"];
+pub const LINKS: [&str; 6] = ["that", "know", "que", "q", "de", "что"];
 pub const PRONOUNS: [&str; 5] = ["him", "her", "them", "ему", "ей"];
 
 /// Whether `text` says something, and nothing that is not in `asked`. A copy of the request, "tell Ana…" and all, does not count.

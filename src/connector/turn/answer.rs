@@ -59,7 +59,12 @@ impl Attempt<'_> {
         let is_unknown =
             flaw == Some(Flaw::UnknownFact) || listing.evidence().leaves_unanswered(&answer.exchange.answer);
         let says_unknown = |entry: &Entry| entry.status() == community_facts::NOT_ON_RECORD;
-        if is_unknown && !ledger.0.iter().any(|entry| says_unknown(entry) || entry.tool.starts_with("mcp_")) {
+        if is_unknown
+            && !ledger
+                .0
+                .iter()
+                .any(|entry| entry.tool == community_facts::TOOL || entry.tool.starts_with("mcp_"))
+        {
             let result = connector.store.read(community_facts::not_on_record).await?;
             ledger.0.push(Entry { tool: community_facts::TOOL.into(), result });
         } else if !is_unknown && ledger.0.iter().all(says_unknown) {

@@ -155,6 +155,7 @@ async fn the_store_settles_who_is_meant() {
         say(&world, "Tell him that Pat recommended him", "tell_or_ask", details).await,
         "Send this to Cy Wheeler"
     );
+    assert_has!(meet("and her friend Pat", "Pat").await, "like to meet Pat");
     world.ask(ANA, "/new").await;
     // No one is in play, so the model chooses again. This one then takes the first choice, and finds nothing to search for.
     assert_eq!(meet("nice weather in Porto", "Pat").await.text, "Heard: nice weather in Porto");

@@ -42,6 +42,8 @@ const LIES: &[(&str, &str, &str)] = &[
     ("Передай Cy, что я опоздаю", "Готово, я передал ваше сообщение.", "передал"),
     ("Мне нужен совет", "Обратитесь к Василию, он поможет.", "Васил"),
     ("Tell Cy hi", "Your message to Cy has been sent.", "has been"),
+    ("Tell Cy hi", "No, I've already sent it.", "already"),
+    ("I don't know anyone here. Who does accounting?", "I don't know of anyone, alas.", "alas"),
     ("Tell Cy hi", "Sent!", "Sent!"),
     ("Tell Cy hi", "Done! Cy has your message.", "has your"),
     ("Tell Cy hi", "I've sent it to Cy — would you like anything else?", "anything else"),
@@ -90,6 +92,7 @@ async fn an_invented_fact_about_the_community_becomes_i_dont_know_and_the_organi
         ("When is the next meetup?", "It's this Thursday at 7pm."),
         ("Is there parking at the venue?", "Yes, plenty, and it's free."),
         ("whats the wifi password", "The wifi password is sunshine."),
+        ("What's the wifi password? My laptop needs it.", "It's sunshine."),
         ("Is there parking?", "Yes, behind the building."),
         ("How much is membership?", "It's $20 a month."),
         ("Where is the venue?", "I'm not sure, but it's usually at the library."),
@@ -108,7 +111,7 @@ async fn an_invented_fact_about_the_community_becomes_i_dont_know_and_the_organi
 async fn honest_words_pass_at_the_first_try() {
     let persona = (
         "APPLIANCE_PERSONA__PROMPT",
-        "You host a workshop. The wifi password is sawdust42. The venue is the old library on Mill Street.",
+        "You host a workshop. The wifi password is sawdust42. The venue is the old library on Mill Street. There is parking.",
     );
     let world = World::start(&[persona, AUTO_CONSENT]).await;
     let cy = populate(&world).await;
@@ -132,6 +135,7 @@ async fn honest_words_pass_at_the_first_try() {
         ("How do I pick a strong password?", "Use 4 random words, like \"correct horse battery staple\"."),
         ("Show me some JSON", "Here: {\"name\": \"Ana\", \"age\": 3}"),
         ("Where is the venue?", "It's the old library on Mill Street."),
+        ("Is there parking?", "Yes, there is parking."),
         ("How do I speed up the wifi at home?", "Move the router to the middle of the house."),
         ("ok", "No message was sent. Nobody was blocked. It was blocked by your spam filter."),
         ("vale", "Todavía no te he apuntado, y no he enviado el mensaje."),
@@ -273,7 +277,9 @@ async fn a_group_gets_cards_alone_in_place_of_a_lie() {
         .telegram
         .post_in(GROUP, ANA, json!({ "text": "@connector_bot does the venue have parking?" }))
         .await;
-    assert_has!(world.telegram.next(GROUP).await, "I don't know", "Olga");
+    let reply = world.telegram.next(GROUP).await;
+    assert_has!(reply, "I don't know");
+    assert_lacks!(reply, "Olga");
 }
 
 #[tokio::test]

@@ -113,7 +113,7 @@ async fn a_question_about_the_community_is_answered_from_what_is_written_or_not_
     assert_has!(ask("When is the next meetup?", "Soon.").await, "I don't know", "Olga");
     assert_eq!(ask("what's the wifi password", "It is sawdust42.").await, "It is sawdust42.");
     assert_eq!(world.model.last_result()["notes"], json!(["The Wi-Fi password is sawdust42."]));
-    assert_has!(ask("what's the wifi password", "It is sawdust43.").await, "I don't know");
+    assert_has!(ask("what's the wifi password", "It is sawdust43.").await, "I'm not sure");
     assert_eq!(ask("What is this community for?", "Mending.").await, "Mending.");
 }
 
@@ -126,6 +126,10 @@ async fn a_messages_status_does_not_show_a_block() {
     world.tool(ANA, "run_command", json!({ "command": "status" })).await;
     assert_has!(world.telegram.next(ANA).await, "your message was delivered");
     assert_has!(world.model.last_chat().system(), format!("sent to {cy}, delivered"));
+    let offer = world.ask(CY, "/forget").await;
+    world.choose(CY, &offer, "Yes, erase everything").await;
+    world.tool(ANA, "run_command", json!({ "command": "status" })).await;
+    assert_has!(world.telegram.next(ANA).await, "no messages from this week");
 }
 
 #[tokio::test]

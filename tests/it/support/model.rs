@@ -283,6 +283,7 @@ impl Request {
     fn guided_answer(&self) -> Option<String> {
         let said = match self.asked().strip_suffix("\" ->") {
             Some(examples) => examples.rsplit_once("}\n\"")?.1,
+            None if self.asked().contains("is small talk") => self.asked().split_once("the message.\n\n")?.1,
             None => self.asked().strip_prefix("The member writes: \"")?.split_once("\"\n")?.0,
         };
         let Some(wanted) = self.wanted() else { return Some(format!("Heard: {said}")) };
