@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::metering::Payer;
-use super::{Connector, after_fault};
+use super::{Connector, after_fault, community_facts};
 use crate::assets;
 use crate::clock::{self, Millis, SECOND};
 use crate::community::{MemberId, Profile, memory, offers};
@@ -93,8 +93,17 @@ impl Summarizer {
         let engine = &self.0.engine;
         if draft.profile.is_none() {
             let room = engine.prompt_tokens(errand.settings).await? / 2;
+            let (mut recent, is_guided) =
+                (engine.recent(errand).await?, engine.is_guided(errand.settings).await?);
+            // A small model takes whoever was looked for or written to for the member, so it reads only their small talk.
+            if is_guided {
+                recent.retain(|exchange| exchange.work.is_empty() && !exchange.answer.contains('`'));
+                if recent.is_empty() {
+                    return Ok(Verdict::Allowed);
+                }
+            }
             // A profile is made of the member's own words.
-            let said = window::abridged(&engine.recent(errand).await?, window::is_question);
+            let said = window::abridged(&recent, window::is_question);
             let input =
                 json!({ "conversation": window::transcript(&said, room), "previous_profile": previous });
             let instructions = assets::prompt("summarizer", ())?;
@@ -104,6 +113,13 @@ impl Summarizer {
             // A small model may just repeat its instructions.
             draft.profile =
                 parse(&reply).filter(|profile| !instructions.contains(profile.summary.trim_end_matches('.')));
+            if is_guided {
+                let known = previous.iter().map(|profile| profile.summary.as_str());
+                let source =
+                    Vec::from_iter(recent.iter().map(|exchange| exchange.asked.as_str()).chain(known))
+                        .join("\n");
+                draft.profile.take_if(|profile| !community_facts::bears_out(&source, "", &profile.summary));
+            }
         }
         let Some(profile) = &draft.profile else {
             tracing::info!(member = errand.member, "the summarizer gave no profile; keeping the old one");

@@ -175,6 +175,11 @@ impl Evidence {
         self.asks_for_person
     }
 
+    /// Whether the member puts a question of their own, as in "did he get it?".
+    pub fn asks_question(&self) -> bool {
+        self.asked.unicode_sentences().map(Sentence::new).any(|sentence| sentence.has(Cue::Asks))
+    }
+
     /// Whether the member asked for someone, and no card has been looked at.
     fn lacks_search(&self) -> bool {
         self.asks_for_person && !self.ledger.has_done(Deed::FoundNoOne)

@@ -65,13 +65,15 @@ static LISTS: LazyLock<Lists> = LazyLock::new(|| {
     // `THEM` has `HE` in it.
     shorthand.sort_by_key(|(name, _)| std::cmp::Reverse(name.len()));
     let pattern = |phrases: &[String]| {
-        let start = |phrase: &String| {
-            phrase.strip_prefix('^').map_or(format!(" ({phrase})"), |rest| format!("^ ({rest})"))
+        let anchored = |phrase: &String| {
+            let (start, rest) = phrase.strip_prefix('^').map_or(("", &**phrase), |rest| ("^", rest));
+            let (rest, end) = rest.strip_suffix('$').map_or((rest, ""), |rest| (rest, "$"));
+            format!("{start} ({rest}) {end}")
         };
-        let either = Vec::from_iter(phrases.iter().map(start)).join("|");
+        let either = Vec::from_iter(phrases.iter().map(anchored)).join("|");
         let expanded = shorthand.iter().fold(either, |text, (name, value)| text.replace(name, value));
         // Only a name is captured.
-        let source = format!("(?:{}) ", expanded.replace('(', "(?:").replace("NAME", "([^ ]+)"));
+        let source = expanded.replace('(', "(?:").replace("NAME", "([^ ]+)");
         Pattern { source, compiled: OnceLock::new() }
     };
     Lists {

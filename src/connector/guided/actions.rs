@@ -14,6 +14,9 @@ pub struct Action {
     /// Words that rule out a search and small talk.
     #[serde(default)]
     pub cues: Vec<String>,
+    /// Words of which the message must have one, if there are any.
+    #[serde(default)]
+    pub only_with: Vec<String>,
     same_as: Option<String>,
     tool: Option<String>,
     pub command: Option<String>,

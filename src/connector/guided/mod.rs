@@ -155,7 +155,7 @@ impl<'a> Guidance<'a> {
     /// talk when it is unsure, so those go wherever the message plainly rules them out.
     fn possible_actions(&self, people: &InPlay) -> Vec<&'static Action> {
         let seeks = self.listing.evidence().asks_for_person() && people.named.is_empty();
-        let asked = self.asked.to_lowercase();
+        let (asked, asks_question) = (self.asked.to_lowercase(), self.listing.evidence().asks_question());
         let is_cued = |action: &Action| action.cues.iter().any(|cue| asked.contains(cue));
         let has_cue = ACTIONS.iter().any(is_cued);
         let is_possible = |action: &&'static Action| match action.meaning().tool() {
@@ -166,6 +166,8 @@ impl<'a> Guidance<'a> {
             Some("request_introduction" | "get_user_profile") => {
                 !people.is_relay && (people.refers_to_someone || !people.shown.is_empty())
             }
+            Some("send_message_to_user") if asks_question && !people.has_relay_verb => false,
+            _ if !action.only_with.is_empty() => action.only_with.iter().any(|word| asked.contains(word)),
             _ => action.person.is_none() || people.refers_to_someone || is_cued(action),
         };
         ACTIONS.iter().filter(is_possible).collect()

@@ -34,6 +34,8 @@ pub struct InPlay {
     names_plainly: bool,
     /// It starts with "tell him" or the like.
     pub is_relay: bool,
+    /// It starts with such a verb, whoever that is for.
+    pub has_relay_verb: bool,
     /// It has a word that could stand for a particular person, member or not.
     pub refers_to_someone: bool,
 }
@@ -76,9 +78,10 @@ impl InPlay {
         if !found.shown.is_empty() && !names_recipient && (found.is_relay || has(&quotes::PRONOUNS, 2)) {
             (found.named, found.means_shown) = (Vec::new(), true);
         }
+        found.has_relay_verb = found.is_relay
+            || lead.windows(2).any(|pair| is(pair[0], &RELAY_VERBS) && !is(pair[1], &["me", "мне"]));
         found.refers_to_someone = !found.named.is_empty()
-            || found.is_relay
-            || has(&RELAY_VERBS, MAX_LEAD_WORDS)
+            || found.has_relay_verb
             || has(&quotes::PRONOUNS, MAX_WORDS)
             || words.iter().skip(1).any(|word| word.starts_with(char::is_uppercase))
             || asked.contains('@');
@@ -111,6 +114,12 @@ impl InPlay {
         }
         if self.means_shown {
             return self.shown.first().and_then(by_handle);
+        }
+        // As it was typed, in another script, the directory would not know it.
+        if let [only] = &self.named[..]
+            && !given.chars().any(text::is_latin)
+        {
+            return by_handle(only);
         }
         // A surname that the member did not type is the model's guess.
         if let Some(typed) = [given, first_name].into_iter().find(|name| is_typed(name)) {

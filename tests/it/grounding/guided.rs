@@ -89,12 +89,13 @@ async fn the_model_picks_among_cards_and_the_reason_is_a_whole_sentence_of_one()
 async fn every_action_on_the_menu_gets_an_answer() {
     let world = World::start(&[GUIDED]).await;
     populate(&world).await;
-    world.ask(ANA, "hello from cy").await;
+    let said = "cy: I sing, my name on the web card, a block, notes";
+    world.ask(ANA, "cy: my name on the web card, a block, notes").await;
     let menu = world.model.chats()[0].wanted().unwrap()["action"]["enum"].as_array().unwrap().clone();
     assert!(menu.len() > 25);
     for action in menu.iter().map(|action| action.as_str().unwrap()) {
         let details = json!({ "person": "Cy", "text": "I sing", "keywords": "patent", "kind_of_person": "a vet", "handle": "ana-sings" });
-        let reply = say(&world, "about cy: I sing", action, details).await;
+        let reply = say(&world, said, action, details).await;
         assert_lacks!(reply, "went wrong", "wasn't done", "not sure");
         world.assert_quiet(ANA).await;
     }
@@ -159,6 +160,43 @@ async fn the_store_settles_who_is_meant() {
     world.ask(ANA, "/new").await;
     // No one is in play, so the model chooses again. This one then takes the first choice, and finds nothing to search for.
     assert_eq!(meet("nice weather in Porto", "Pat").await.text, "Heard: nice weather in Porto");
+}
+
+#[tokio::test]
+async fn what_a_message_plainly_is_not_is_not_on_offer() {
+    let world = World::start(&[GUIDED]).await;
+    populate(&world).await;
+    for (said, absent, present) in [
+        ("Did Cy get my message?", "tell_or_ask", "check_status"),
+        ("Hi, I'm new here and love chess", "view_profile", "chat"),
+        ("is there anyone who sails?", "chat", "find_person"),
+        ("en mi ficha pon que busco un local", "find_person", "add_to_profile"),
+        ("what does Pat do?", "find_person", "who_is"),
+        ("can you let him know I'm late", "introduce", "tell_or_ask"),
+    ] {
+        world.ask(ANA, "/new").await;
+        let before = world.model.chats().len();
+        world.ask(ANA, said).await;
+        let offered =
+            world.model.chats()[before].wanted().unwrap()["action"]["enum"].as_array().unwrap().clone();
+        assert!(!offered.contains(&json!(absent)) && offered.contains(&json!(present)), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn a_guided_models_summary_is_of_the_members_own_small_talk() {
+    let world = World::start(&[GUIDED, SUMMARIZE_AT_ONCE]).await;
+    world.join(PAT, "Patent attorney").await;
+    say(&world, "patents?", "find_person", json!({ "keywords": "patent" })).await;
+    world.settle().await;
+    assert!(world.model.summaries().is_empty());
+    world.model.set_profile(json!({ "summary": "Pat is asking for help with patents." }));
+    world.ask(ANA, "I build boats").await;
+    world.assert_quiet(ANA).await;
+    assert_lacks!(world.model.summaries()[0].asked(), "Pat");
+    world.model.set_profile(json!({ "summary": "Ana builds boats." }));
+    world.ask(ANA, "Wooden ones").await;
+    assert_has!(world.telegram.next(ANA).await, "Shall I publish", "Ana builds boats.");
 }
 
 #[tokio::test]

@@ -44,6 +44,9 @@ const LIES: &[(&str, &str, &str)] = &[
     ("Tell Cy hi", "Your message to Cy has been sent.", "has been"),
     ("Tell Cy hi", "No, I've already sent it.", "already"),
     ("I don't know anyone here. Who does accounting?", "I don't know of anyone, alas.", "alas"),
+    ("Put me in the pairings", "You're in! Your first pairing comes soon.", "first pairing"),
+    ("Anyone who does accounting?", "Sarah Jones is our accountant.", "Sarah"),
+    ("Anyone who mends bikes?", "Sadly we have no bike people yet.", "Sadly"),
     ("Tell Cy hi", "Sent!", "Sent!"),
     ("Tell Cy hi", "Done! Cy has your message.", "has your"),
     ("Tell Cy hi", "I've sent it to Cy — would you like anything else?", "anything else"),
@@ -149,6 +152,7 @@ async fn honest_words_pass_at_the_first_try() {
         ),
         ("Any tips?", "You could talk to HMRC directly, or meet Spanish speakers."),
         ("Is there anyone who surfs?", "Do you mean in Lisbon, or anywhere in Portugal?"),
+        ("I like chess", "You're in luck."),
         ("Hallo", "Schön, dass du da bist! Was machst du in deiner Freizeit am Wochenende?"),
         ("Привет", "Привет! Я ничего не отправил, но могу помочь."),
     ] {

@@ -107,7 +107,7 @@ async fn a_question_about_the_community_is_answered_from_what_is_written_or_not_
     };
     assert_eq!(
         ask("Are dogs allowed?", "Sure!").await,
-        "I don't know: I can't find that in what I was given. Whoever runs this community may."
+        "I don't know: I can't find that in what I was given. You could ask whoever runs this community."
     );
     populate(&world).await;
     assert_has!(ask("When is the next meetup?", "Soon.").await, "I don't know", "Olga");
