@@ -133,7 +133,7 @@ impl Settings {
                     .into_iter()
                     .max_by_key(|(_, bytes)| *bytes)
                     .map_or("persona.prompt", |(key, _)| key),
-                "it is so long that it would push the conversation out of the prompt; shorten it, or raise model.context_tokens if the model holds more",
+                "it is so long that it would push the conversation out of the prompt; shorten it to about four characters for each of model.context_tokens above 2,200, or raise that if the model holds more",
             ),
         ];
         checks.into_iter().find_map(|(wrong, key, fix)| wrong.then_some((key, fix)))

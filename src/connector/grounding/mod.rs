@@ -49,7 +49,7 @@ impl Flaw {
             Self::UnknownPerson(_) => "named someone who is in no record",
             Self::FalseClaim => "claimed something that had not happened",
             Self::NoSearch => "said that no one fits without searching",
-            Self::UnknownFact => "stated a fact that is in no record",
+            Self::UnknownFact => "gave an answer about the community that is in no record",
         }
     }
 }

@@ -20,7 +20,7 @@ use super::{Connector, community_facts};
 use crate::community::MemberId;
 use crate::community::directory::Person;
 use crate::engine::tools::Tool;
-use crate::engine::{Fault, Function, Guide, Prompter};
+use crate::engine::{Fault, Function, Guide, Prompter, window};
 use crate::{assets, text};
 use actions::{ACTIONS, Action};
 use people::InPlay;
@@ -154,10 +154,12 @@ impl<'a> Guidance<'a> {
     /// The actions that the message could be asking for. A small model falls back on a search or small
     /// talk when it is unsure, so those go wherever the message plainly rules them out.
     fn possible_actions(&self, people: &InPlay) -> Vec<&'static Action> {
-        let seeks = self.listing.evidence().asks_for_person() && people.named.is_empty();
         let (asked, asks_question) = (self.asked.to_lowercase(), self.listing.evidence().asks_question());
         let is_cued = |action: &Action| action.cues.iter().any(|cue| asked.contains(cue));
         let has_cue = ACTIONS.iter().any(is_cued);
+        // "Tell me if someone who sails joins" asks for no one now.
+        let wishes = ACTIONS.iter().any(|action| action.tool() == Some("save_wish") && is_cued(action));
+        let seeks = self.listing.evidence().asks_for_person() && people.named.is_empty() && !wishes;
         let is_possible = |action: &&'static Action| match action.meaning().tool() {
             None => !(seeks || has_cue || people.is_relay),
             Some(community_facts::TOOL) => !seeks,
@@ -166,6 +168,8 @@ impl<'a> Guidance<'a> {
             Some("request_introduction" | "get_user_profile") => {
                 !people.is_relay && (people.refers_to_someone || !people.shown.is_empty())
             }
+            // "And a midwife?" is another search, even after one that found no one.
+            Some("save_wish") => wishes || !window::is_question(&asked),
             Some("send_message_to_user") if asks_question && !people.has_relay_verb => false,
             _ if !action.only_with.is_empty() => action.only_with.iter().any(|word| asked.contains(word)),
             _ => action.person.is_none() || people.refers_to_someone || is_cued(action),
@@ -229,8 +233,9 @@ impl<'a> Guidance<'a> {
     ) -> Result<Value, Fault> {
         let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
         let query = arguments["query"].as_str().unwrap_or_default();
+        // One of the member's own words on a card is chance, as "water" is for a leak.
         let reason =
-            |card| quotes::reason(card, query.lines().next()?).or_else(|| quotes::reason(card, query));
+            |card| quotes::reason(card, query.lines().next()?, 1).or_else(|| quotes::reason(card, query, 2));
         let found = shown::cards_in(search).into_iter().take(shown::UNNAMED_CARDS);
         let fits = Vec::from_iter(found.filter_map(|card| Some((card, reason(card)?))));
         let best = if fits.len() > 1 {

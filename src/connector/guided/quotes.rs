@@ -69,9 +69,9 @@ pub fn after_request<'a>(asked: &'a str, person: &str) -> &'a str {
     rest.find(|(_, word)| !is_name(word) && !is_among(word, &LINKS)).map_or(asked, |(at, _)| &asked[at..])
 }
 
-/// The sentence or interest on a card that has most to do with what is `sought`, if any has. A part
+/// The sentence or interest on a card that has most to do with what is `sought`, if any shares `min_shared` words. A part
 /// of a sentence would not do: it may follow "I don't do".
-pub fn reason<'c>(card: &'c Value, sought: &str) -> Option<&'c str> {
+pub fn reason<'c>(card: &'c Value, sought: &str, min_shared: usize) -> Option<&'c str> {
     // Unicode's rules would end a sentence in the middle of "C# and .NET".
     let sentences = card["summary"].as_str().unwrap_or_default().lines().flat_map(|line| line.split(". "));
     let interests = card["interests"].as_array().into_iter().flatten().filter_map(Value::as_str);
@@ -82,7 +82,7 @@ pub fn reason<'c>(card: &'c Value, sought: &str) -> Option<&'c str> {
     let scored =
         sentences.chain(interests).map(|phrase| (shared(phrase), phrase.trim().trim_end_matches('.')));
     scored
-        .filter(|(shared, _)| *shared > 0)
+        .filter(|(shared, _)| *shared >= min_shared)
         .min_by_key(|(shared, _)| Reverse(*shared))
         .map(|(_, phrase)| phrase)
 }

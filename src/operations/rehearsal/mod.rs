@@ -26,7 +26,7 @@ pub struct Report {
     /// `tools` or `guided`, as the rehearsal ended.
     pub mode: &'static str,
     pub right: usize,
-    /// How many replies were turned down for making something up. Members see none of those.
+    /// In how many conversations a reply was turned down. Members see none of those.
     pub caught: usize,
     pub per_turn: Cost,
     /// The findings, in a few sentences.
@@ -121,7 +121,9 @@ async fn play(stage: &Stage, conversation: &Conversation, totals: &mut Totals) -
             Some(format!("chose {}, not {}", action.name(), expected.name()))
         };
         outcome.action = Some(action);
+        // A reply and its second try often have the same flaw.
         outcome.caught.extend(played.flaws);
+        outcome.caught.dedup();
         outcome.replies.push(reply);
     }
     stage.leave(speaker).await.map(|()| outcome)
@@ -137,7 +139,7 @@ impl Report {
             model: settings.model.name.clone(),
             mode: if is_guided { "guided" } else { "tools" },
             right,
-            caught: conversations.iter().map(|outcome| outcome.caught.len()).sum(),
+            caught: conversations.iter().filter(|outcome| !outcome.caught.is_empty()).count(),
             per_turn: Cost {
                 prompt_tokens: totals.prompt_tokens / turns,
                 completion_tokens: totals.completion_tokens / turns,
@@ -158,11 +160,11 @@ impl Report {
         let (name, count) = (self.model.as_deref().unwrap_or("The model"), self.conversations.len());
         let caught = match self.caught {
             0 => "No reply had to be turned down.".into(),
-            1 => "One reply was turned down before the member saw it.".into(),
-            many => format!("{many} replies were turned down before the member saw them."),
+            1 => "In one, a reply was turned down before the member saw it.".into(),
+            many => format!("In {many}, a reply was turned down before the member saw it."),
         };
         let price = dollars.map_or_else(
-            || "Set limits.input_price and limits.output_price to see that in dollars.".into(),
+            || "With the model's prices in the settings, that is given in dollars too.".into(),
             |dollars| {
                 format!(
                     "A thousand such turns cost ${:.2}, before any discount for cached prompts.",
@@ -172,14 +174,12 @@ impl Report {
         );
         let verdict = match (self.ok, *mode) {
             (true, _) => "It is good enough.",
-            (false, "tools") => {
-                "It is not good enough like this. Try model.mode = \"guided\", or a larger model."
-            }
+            (false, "tools") => "It is not good enough like this. Try guided mode, or a larger model.",
             (false, _) => "It is not good enough. Try a larger model.",
         };
         format!(
             "{name} got {right} of {count} conversations right, in {mode} mode. {caught}\n\
-             A turn took {seconds:.1} s, {prompt_tokens} prompt tokens and {completion_tokens} of its own. {price}\n{verdict}"
+             A turn took {seconds:.1} s, with {prompt_tokens} tokens in and {completion_tokens} out. {price}\n{verdict}"
         )
     }
 }

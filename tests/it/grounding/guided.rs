@@ -190,6 +190,7 @@ async fn a_guided_models_summary_is_of_the_members_own_small_talk() {
     say(&world, "patents?", "find_person", json!({ "keywords": "patent" })).await;
     world.settle().await;
     assert!(world.model.summaries().is_empty());
+    world.model.behave();
     world.model.set_profile(json!({ "summary": "Pat is asking for help with patents." }));
     world.ask(ANA, "I build boats").await;
     world.assert_quiet(ANA).await;
