@@ -164,6 +164,7 @@ impl<'a> Guidance<'a> {
             None => !(seeks || has_cue || people.is_relay),
             Some(community_facts::TOOL) => !seeks,
             Some("search_users") => seeks || !(has_cue || people.is_about_someone()),
+            Some("get_user_profile") if has_cue => false,
             // "Go on then" can mean either of these, about whoever was shown.
             Some("request_introduction" | "get_user_profile") => {
                 !people.is_relay && (people.refers_to_someone || !people.shown.is_empty())

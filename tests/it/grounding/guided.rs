@@ -168,6 +168,7 @@ async fn what_a_message_plainly_is_not_is_not_on_offer() {
     populate(&world).await;
     for (said, absent, present) in [
         ("Did Cy get my message?", "tell_or_ask", "check_status"),
+        ("Did Cy get my message?", "who_is", "check_status"),
         ("Hi, I'm new here and love chess", "view_profile", "chat"),
         ("is there anyone who sails?", "chat", "find_person"),
         ("en mi ficha pon que busco un local", "find_person", "add_to_profile"),
