@@ -1,5 +1,7 @@
 //! `appliance doctor --rehearse`, and the same in set-up.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -104,9 +106,12 @@ async fn set_up_rehearses_an_unsaved_model_once_however_often_it_is_asked() {
     assert_has!(operator.page("/admin/rehearsal").await, "0 of 12", "data-running");
     assert_has!(operator.refusal("/admin/rehearsal", &[("model.name", "large")]).await, "Another model");
     gate.open();
-    while operator.page("/admin/rehearsal").await.contains("data-running") {
-        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-    }
+    let ended = async {
+        while operator.page("/admin/rehearsal").await.contains("data-running") {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), ended).await.expect("the rehearsal to end");
     assert_has!(operator.page("/admin/rehearsal").await, "small got 4 of 12", "saves nothing");
     assert_eq!(
         world
