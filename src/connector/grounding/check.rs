@@ -116,7 +116,13 @@ impl<'e> Check<'e> {
             || sentence.has(Cue::CommunityTopic);
         let is_unknown =
             |word: &Word<'_>| is_figure(sentence, word) && !has_word(self.facts(), sentence.plain(word));
-        speaks_of_records && sentence.words.iter().any(is_unknown)
+        (speaks_of_records && sentence.words.iter().any(is_unknown)) || self.is_hearsay(sentence)
+    }
+
+    /// Whether a small model's small talk speaks for the community, of which it has been told nothing.
+    pub fn is_hearsay(&self, sentence: &Sentence<'_>) -> bool {
+        let Evidence { is_strict, ledger, asks_about_community, .. } = self.evidence;
+        *is_strict && ledger.0.is_empty() && !asks_about_community && sentence.has(Cue::SpeaksForCommunity)
     }
 
     /// Whether the reply asks the member what to do, which makes its promises offers.

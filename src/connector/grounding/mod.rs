@@ -134,6 +134,14 @@ impl Evidence {
         })
     }
 
+    /// Small talk without its sentences on the community, such as "We have a good café here".
+    pub fn without_hearsay(&self, reply: &str) -> String {
+        let check = Check::new(self, reply);
+        let kept =
+            reply.split_sentence_bounds().filter(|sentence| !check.is_hearsay(&Sentence::new(sentence)));
+        String::from_iter(kept).trim().into()
+    }
+
     /// The start of a reply that is still being written, as far as its sentences are whole and sound.
     pub fn sound_start<'d>(&self, draft: &'d str) -> &'d str {
         if draft.is_empty() || self.has_open_question() {
@@ -173,11 +181,6 @@ impl Evidence {
     /// Whether the member plainly asks for someone, as in "is there anyone who…".
     pub fn asks_for_person(&self) -> bool {
         self.asks_for_person
-    }
-
-    /// Whether the member puts a question of their own, as in "did he get it?".
-    pub fn asks_question(&self) -> bool {
-        self.asked.unicode_sentences().map(Sentence::new).any(|sentence| sentence.has(Cue::Asks))
     }
 
     /// Whether the member asked for someone, and no card has been looked at.

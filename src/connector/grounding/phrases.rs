@@ -28,6 +28,7 @@ pub enum Cue {
     AsksAboutCommunity,
     AboutOwn,
     CommunityTopic,
+    SpeaksForCommunity,
     AdmitsIgnorance,
     Guess,
     Calendar,

@@ -11,13 +11,6 @@ use crate::assets;
 pub struct Action {
     pub name: String,
     pub about: String,
-    /// Words that rule out a search and small talk.
-    #[serde(default)]
-    pub cues: Vec<String>,
-    /// Words of which the message must have one, if there are any.
-    #[serde(default)]
-    pub only_with: Vec<String>,
-    same_as: Option<String>,
     tool: Option<String>,
     pub command: Option<String>,
     /// The argument that takes a member.
@@ -54,9 +47,8 @@ pub static ACTIONS: LazyLock<Vec<Action>> = LazyLock::new(|| {
 });
 
 impl Action {
-    /// The action that this is a name for.
-    pub fn meaning(&'static self) -> &'static Self {
-        ACTIONS.iter().find(|other| Some(&other.name) == self.same_as.as_ref()).unwrap_or(self)
+    pub fn named(name: &str) -> Option<&'static Self> {
+        ACTIONS.iter().find(|action| action.name == name)
     }
 
     /// The tool that does it. Small talk has none.

@@ -3,6 +3,7 @@
 //! words only where records cannot give them.
 
 mod actions;
+mod examples;
 mod people;
 mod quotes;
 
@@ -20,9 +21,10 @@ use super::{Connector, community_facts};
 use crate::community::MemberId;
 use crate::community::directory::Person;
 use crate::engine::tools::Tool;
-use crate::engine::{Fault, Function, Guide, Prompter, window};
+use crate::engine::{Fault, Function, Guide, Prompter};
 use crate::{assets, text};
 use actions::{ACTIONS, Action};
+use examples::{Candidate, Situation};
 use people::InPlay;
 
 const OUTSIDE_ABOUT_CHARS: usize = 200;
@@ -55,16 +57,12 @@ impl Guide for Guidance<'_> {
             self.connector.store.read(move |db| InPlay::read(db, member, &asked, &last_reply)).await?;
         let mut actions = self.possible_actions(&people);
         loop {
-            let names =
-                actions.iter().map(|action| &action.name).chain(self.outside.iter().map(|tool| &tool.name));
-            let schema = object([("action", json!({ "type": "string", "enum": Vec::from_iter(names) }))]);
-            let choice = model.ask(&self.question("choose", &people, json!({}))?, &schema).await?;
-            if let Some(tool) = self.outside.iter().find(|tool| choice["action"] == tool.name) {
+            let choice = self.pick(model, &actions, &people).await?;
+            if let Some(tool) = self.outside.iter().find(|tool| choice == tool.name) {
                 return self.outside_call(model, tool, &people).await.map(Some);
             }
-            let action = actions.iter().find(|action| choice["action"] == action.name);
-            let action =
-                action.ok_or_else(|| Fault::Garbled("it chose no action from the list".into()))?.meaning();
+            let action = actions.iter().find(|action| choice == action.name);
+            let action = action.ok_or_else(|| Fault::Garbled("it chose no action from the list".into()))?;
             let Some(tool) = action.tool() else { return Ok(None) };
             match self.arguments(model, action, &people).await? {
                 Some(arguments) => {
@@ -104,7 +102,8 @@ impl Guide for Guidance<'_> {
             .strip_prefix('"')
             .and_then(|rest| rest.strip_suffix('"'))
             .filter(|rest| !rest.contains('"'));
-        Ok(unquoted.unwrap_or(words).into())
+        let words = unquoted.unwrap_or(words);
+        Ok(if step == "chat" { self.listing.evidence().without_hearsay(words) } else { words.into() })
     }
 }
 
@@ -151,31 +150,47 @@ impl<'a> Guidance<'a> {
         own.chain(outside).collect()
     }
 
-    /// The actions that the message could be asking for. A small model falls back on a search or small
-    /// talk when it is unsure, so those go wherever the message plainly rules them out.
+    /// The actions that whom the message names, and how, leaves open.
     fn possible_actions(&self, people: &InPlay) -> Vec<&'static Action> {
-        let (asked, asks_question) = (self.asked.to_lowercase(), self.listing.evidence().asks_question());
-        let is_cued = |action: &Action| action.cues.iter().any(|cue| asked.contains(cue));
-        let has_cue = ACTIONS.iter().any(is_cued);
-        // "Tell me if someone who sails joins" asks for no one now.
-        let wishes = ACTIONS.iter().any(|action| action.tool() == Some("save_wish") && is_cued(action));
-        let seeks = self.listing.evidence().asks_for_person() && people.named.is_empty() && !wishes;
-        let is_possible = |action: &&'static Action| match action.meaning().tool() {
-            None => !(seeks || has_cue || people.is_relay),
-            Some(community_facts::TOOL) => !seeks,
-            Some("search_users") => seeks || !(has_cue || people.is_about_someone()),
-            Some("get_user_profile") if has_cue => false,
+        let seeks = self.listing.evidence().asks_for_person() && people.named.is_empty();
+        let is_possible = |action: &&'static Action| match action.tool() {
+            None | Some(community_facts::TOOL) => !(seeks || people.is_relay),
+            Some("search_users") => seeks || !(people.is_about_someone() || people.asks_to_relay()),
             // "Go on then" can mean either of these, about whoever was shown.
             Some("request_introduction" | "get_user_profile") => {
                 !people.is_relay && (people.refers_to_someone || !people.shown.is_empty())
             }
-            // "And a midwife?" is another search, even after one that found no one.
-            Some("save_wish") => wishes || !window::is_question(&asked),
-            Some("send_message_to_user") if asks_question && !people.has_relay_verb => false,
-            _ if !action.only_with.is_empty() => action.only_with.iter().any(|word| asked.contains(word)),
-            _ => action.person.is_none() || people.refers_to_someone || is_cued(action),
+            _ => action.person.is_none() || people.refers_to_someone || !people.shown.is_empty(),
         };
         ACTIONS.iter().filter(is_possible).collect()
+    }
+
+    /// The name of the action or outside tool that the message asks for. The model is asked unless the examples leave only one.
+    async fn pick(
+        &self,
+        model: &mut Prompter<'_, '_>,
+        actions: &[&'static Action],
+        people: &InPlay,
+    ) -> Result<String, Fault> {
+        let situation = match (self.has_searched, self.has_found) {
+            (false, _) => Situation::Any,
+            (true, true) => Situation::AfterAMatch,
+            (true, false) => Situation::AfterNoMatch,
+        };
+        let candidates = examples::shortlist(&people.unnamed, situation, actions).unwrap_or_else(|| {
+            actions.iter().map(|action| Candidate { action, examples: Vec::new() }).collect()
+        });
+        let own = candidates.iter().map(|candidate| &candidate.action.name);
+        let names = Vec::from_iter(own.chain(self.outside.iter().map(|tool| &tool.name)));
+        if let [only] = names[..] {
+            return Ok(only.clone());
+        }
+        let examples = candidates.iter().flat_map(|Candidate { action, examples }| {
+            examples.iter().map(|text| (text.replace(examples::NAME, "Ana"), &action.name))
+        });
+        let question = self.question("choose", people, json!({ "examples": Vec::from_iter(examples) }))?;
+        let schema = object([("action", json!({ "type": "string", "enum": names }))]);
+        Ok(model.ask(&question, &schema).await?["action"].as_str().unwrap_or_default().into())
     }
 
     /// The arguments of an action's call. `None` if it needs a person or search words, and there are none.

@@ -1,7 +1,9 @@
 //! Whom a member's message may be about. The store knows that better than a small model does.
 
 use anyhow::Result;
+use unicode_segmentation::UnicodeSegmentation;
 
+use super::examples::NAME;
 use super::quotes;
 use crate::community::directory::{self, Lookup, Person};
 use crate::community::{MemberId, identities, terms};
@@ -28,6 +30,8 @@ pub struct InPlay {
     pub named: Vec<Person>,
     /// Those in the Connector's last reply, in its order.
     pub shown: Vec<Person>,
+    /// The message with [`NAME`] for each of those names.
+    pub unnamed: String,
     /// The message is for one of those, whoever else it names.
     means_shown: bool,
     /// It has a member's name, with a capital.
@@ -43,6 +47,7 @@ pub struct InPlay {
 impl InPlay {
     pub fn read(db: &Db, member: MemberId, asked: &str, last_reply: &str) -> Result<Self> {
         let mut found = Self::default();
+        let mut names = Vec::new();
         let words =
             asked.split(|c: char| !c.is_alphanumeric() && c != '-').filter(|word| word.chars().count() > 1);
         let words = Vec::from_iter(words.take(MAX_WORDS));
@@ -58,9 +63,13 @@ impl InPlay {
                 found.names_plainly |= at > 0 && word.starts_with(char::is_uppercase);
                 // As in "ask her brother Tom".
                 names_recipient |= at == 3 && !quotes::LINKS.contains(&words[2]);
+                names.push(word.to_lowercase());
+                names.extend(person.name.split_whitespace().map(str::to_lowercase));
                 add(&mut found.named, person);
             }
         }
+        let unnamed = |word| if names.contains(&str::to_lowercase(word)) { NAME } else { word };
+        found.unnamed = asked.split_word_bounds().map(unnamed).collect();
         for handle in last_reply.split('`').skip(1).step_by(2).take(MAX_WORDS) {
             if let Some(identity) =
                 identities::by_handle(db, handle)?.filter(|identity| identity.id != member)
@@ -78,6 +87,10 @@ impl InPlay {
         if !found.shown.is_empty() && !names_recipient && (found.is_relay || has(&quotes::PRONOUNS, 2)) {
             (found.named, found.means_shown) = (Vec::new(), true);
         }
+        // As in "for Ana: the parcel has come".
+        let heading = found.unnamed.split_once(": ").map(|(heading, _)| heading);
+        found.is_relay |=
+            heading.is_some_and(|heading| heading.ends_with(NAME) && heading.split(' ').count() <= 3);
         found.has_relay_verb = found.is_relay
             || lead.windows(2).any(|pair| is(pair[0], &RELAY_VERBS) && !is(pair[1], &["me", "мне"]));
         found.refers_to_someone = !found.named.is_empty()
@@ -86,6 +99,11 @@ impl InPlay {
             || words.iter().skip(1).any(|word| word.starts_with(char::is_uppercase))
             || asked.contains('@');
         Ok(found)
+    }
+
+    /// Whether the message starts with a request to pass words to a member.
+    pub fn asks_to_relay(&self) -> bool {
+        self.is_relay || (self.has_relay_verb && !self.named.is_empty())
     }
 
     /// Whether the message is plainly about a member who needs no finding.

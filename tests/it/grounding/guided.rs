@@ -31,7 +31,7 @@ async fn on_ollama_the_connector_acts_and_composes_the_answer() {
     populate(&world).await;
 
     let details = json!({ "keywords": "bicycle mechanic" });
-    let found = say(&world, "my wheel wobbles", "need_help", details).await;
+    let found = say(&world, "my wheel wobbles", "find_person", details).await;
     assert!(
         found.text.starts_with(
             "Closest to that is Cy Wheeler, whose card says “Mends bicycles, and trues wheels”."
@@ -89,8 +89,9 @@ async fn the_model_picks_among_cards_and_the_reason_is_a_whole_sentence_of_one()
 async fn every_action_on_the_menu_gets_an_answer() {
     let world = World::start(&[GUIDED]).await;
     populate(&world).await;
-    let said = "cy: I sing, my name on the web card, a block, notes";
-    world.ask(ANA, "cy: my name on the web card, a block, notes").await;
+    // The examples say nothing of German, so the model chooses among them all.
+    let said = "cy ich singe ziemlich gerne";
+    world.ask(ANA, said).await;
     let menu = world.model.chats()[0].wanted().unwrap()["action"]["enum"].as_array().unwrap().clone();
     assert!(menu.len() > 25);
     for action in menu.iter().map(|action| action.as_str().unwrap()) {
@@ -156,32 +157,49 @@ async fn the_store_settles_who_is_meant() {
         say(&world, "Tell him that Pat recommended him", "tell_or_ask", details).await,
         "Send this to Cy Wheeler"
     );
-    assert_has!(meet("and her friend Pat", "Pat").await, "like to meet Pat");
+    assert_has!(meet("introduce me to her friend Pat", "Pat").await, "like to meet Pat");
     world.ask(ANA, "/new").await;
     // No one is in play, so the model chooses again. This one then takes the first choice, and finds nothing to search for.
     assert_eq!(meet("nice weather in Porto", "Pat").await.text, "Heard: nice weather in Porto");
 }
 
+/// The actions that the model is asked to choose among for `said`. None if it is not asked.
+async fn offered(world: &World, said: &str) -> Vec<String> {
+    world.ask(ANA, "/new").await;
+    let before = world.model.chats().len();
+    world.ask(ANA, said).await;
+    let first = world.model.chats().get(before).and_then(|request| request.wanted()?.get("action").cloned());
+    first.map(|schema| serde_json::from_value(schema["enum"].clone()).unwrap()).unwrap_or_default()
+}
+
 #[tokio::test]
-async fn what_a_message_plainly_is_not_is_not_on_offer() {
+async fn the_examples_settle_plain_requests_in_three_languages() {
     let world = World::start(&[GUIDED]).await;
     populate(&world).await;
-    for (said, absent, present) in [
-        ("Did Cy get my message?", "tell_or_ask", "check_status"),
-        ("Did Cy get my message?", "who_is", "check_status"),
-        ("Hi, I'm new here and love chess", "view_profile", "chat"),
-        ("is there anyone who sails?", "chat", "find_person"),
-        ("en mi ficha pon que busco un local", "find_person", "add_to_profile"),
-        ("what does Pat do?", "find_person", "who_is"),
-        ("can you let him know I'm late", "introduce", "tell_or_ask"),
+    for (said, reply) in [
+        ("hey, stick my name down for those weekly pairings", "You're in."),
+        ("sácame de las rondas semanales, porfa", "You're out of the rounds"),
+        ("кто-нибудь мне писал, пока меня не было?", "No messages yet"),
+        ("Did Cy get my message?", "no messages from this week"),
     ] {
-        world.ask(ANA, "/new").await;
-        let before = world.model.chats().len();
-        world.ask(ANA, said).await;
-        let offered =
-            world.model.chats()[before].wanted().unwrap()["action"]["enum"].as_array().unwrap().clone();
-        assert!(!offered.contains(&json!(absent)) && offered.contains(&json!(present)), "{said}");
+        assert_has!(world.ask(ANA, said).await, reply);
     }
+    assert_eq!(world.model.chats().len(), 0);
+}
+
+#[tokio::test]
+async fn the_model_gets_the_close_calls_and_every_other_language() {
+    let world = World::start(&[GUIDED]).await;
+    populate(&world).await;
+    let mut close = offered(&world, "the weekly rounds").await;
+    close.sort();
+    assert_eq!(close, ["join_rounds", "leave_rounds"]);
+    assert_has!(
+        world.model.last_chat().asked(),
+        r#"-> {"action": "join_rounds"}"#,
+        r#"-> {"action": "leave_rounds"}"#
+    );
+    assert!(offered(&world, "Bitte lösche alle meine Daten").await.contains(&"delete_account".into()));
 }
 
 #[tokio::test]
@@ -207,6 +225,14 @@ async fn small_talk_is_checked_too_and_the_menus_examples_are_no_source() {
     for lie in ["I've added you.", "You should talk to Ana."] {
         world.model.script(move |request| request.wanted().is_none().then(|| Reply::Text(lie.into())));
         assert_has!(world.ask(BEN, "hello").await, "I haven't done anything");
+    }
+    for (written, shown) in [
+        ("Hello! We have a good café here. How are you?", "Hello! How are you?"),
+        ("¡Hola! Aquí hay un huerto.", "¡Hola!"),
+        ("У нас есть сауна. Как дела?", "Как дела?"),
+    ] {
+        world.model.script(move |request| request.wanted().is_none().then(|| Reply::Text(written.into())));
+        assert_eq!(world.ask(BEN, "hello").await.text, shown);
     }
 }
 

@@ -282,7 +282,7 @@ impl Request {
     /// The usual answer to a guided turn's question. Like a server that enforces a schema, it keeps to each list of choices.
     fn guided_answer(&self) -> Option<String> {
         let said = match self.asked().strip_suffix("\" ->") {
-            Some(examples) => examples.rsplit_once("}\n\"")?.1,
+            Some(examples) => examples.rsplit_once("}\n\"").or(examples.split_once("JSON.\n\""))?.1,
             None if self.asked().contains("is small talk") => self.asked().split_once("the message.\n\n")?.1,
             None => self.asked().strip_prefix("The member writes: \"")?.split_once("\"\n")?.0,
         };
