@@ -28,6 +28,8 @@ pub struct Request {
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
+    /// Only a guided turn asks for this. Other models explain the rounds themselves.
+    ShowRounds,
     JoinRounds,
     LeaveRounds,
     Pause,
@@ -80,6 +82,7 @@ pub fn run(call: &Call<'_>, request: &Request) -> Result<Value> {
     let done = |result: Result<()>| result.map(|()| Status::Done);
     let offered = |result: Result<()>| result.map(|()| Status::NotDoneUntilTheMemberTaps);
     let status = match request.command {
+        Command::ShowRounds => done(people::rounds(call)),
         Command::JoinRounds => done(rounds::set(tx, call.settings, member, route, true)),
         Command::LeaveRounds => done(rounds::set(tx, call.settings, member, route, false)),
         Command::Pause => done(people::pause(call, true)),

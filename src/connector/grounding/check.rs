@@ -16,6 +16,9 @@ use crate::engine::window;
 /// Each phrase costs a pass over its sentence, so only so many of a kind are judged in one.
 const MAX_PHRASES: usize = 16;
 
+/// As in "That sounds like a busy day!"
+const MAX_PLEASANTRY_WORDS: usize = 7;
+
 /// One pass over a reply. It puts the sources together only if a word has to be looked up.
 pub struct Check<'e> {
     evidence: &'e Evidence,
@@ -48,7 +51,7 @@ impl<'e> Check<'e> {
         match sentence.deeds().take(MAX_PHRASES).find(|(deed, span)| self.is_false(&sentence, *deed, span)) {
             Some((Deed::FoundNoOne, _)) => Some(Flaw::NoSearch),
             Some(_) => Some(Flaw::FalseClaim),
-            None => self.has_unknown_fact(&sentence).then_some(Flaw::UnknownFact),
+            None => (self.has_unknown_fact(&sentence) || self.is_hearsay(text)).then_some(Flaw::UnknownFact),
         }
     }
 
@@ -116,13 +119,19 @@ impl<'e> Check<'e> {
             || sentence.has(Cue::CommunityTopic);
         let is_unknown =
             |word: &Word<'_>| is_figure(sentence, word) && !has_word(self.facts(), sentence.plain(word));
-        (speaks_of_records && sentence.words.iter().any(is_unknown)) || self.is_hearsay(sentence)
+        speaks_of_records && sentence.words.iter().any(is_unknown)
     }
 
-    /// Whether a small model's small talk speaks for the community, of which it has been told nothing.
-    pub fn is_hearsay(&self, sentence: &Sentence<'_>) -> bool {
+    /// Whether a sentence of a small model's small talk does more than be polite or ask something. It has been
+    /// told nothing of the community, so whatever it says of that, or of itself, is made up.
+    pub fn is_hearsay(&self, text: &str) -> bool {
         let Evidence { is_strict, ledger, asks_about_community, .. } = self.evidence;
-        *is_strict && ledger.0.is_empty() && !asks_about_community && sentence.has(Cue::SpeaksForCommunity)
+        if !is_strict || !ledger.0.is_empty() || *asks_about_community {
+            return false;
+        }
+        let sentence = Sentence::new(text);
+        sentence.has(Cue::SpeaksForCommunity)
+            || (sentence.words.len() > MAX_PLEASANTRY_WORDS && !window::is_question(text))
     }
 
     /// Whether the reply asks the member what to do, which makes its promises offers.

@@ -134,11 +134,10 @@ impl Evidence {
         })
     }
 
-    /// Small talk without its sentences on the community, such as "We have a good café here".
+    /// A small model's small talk with only its pleasantries and questions, and not "We have a good café here".
     pub fn without_hearsay(&self, reply: &str) -> String {
         let check = Check::new(self, reply);
-        let kept =
-            reply.split_sentence_bounds().filter(|sentence| !check.is_hearsay(&Sentence::new(sentence)));
+        let kept = reply.split_sentence_bounds().filter(|sentence| !check.is_hearsay(sentence));
         String::from_iter(kept).trim().into()
     }
 

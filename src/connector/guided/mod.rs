@@ -249,9 +249,9 @@ impl<'a> Guidance<'a> {
     ) -> Result<Value, Fault> {
         let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
         let query = arguments["query"].as_str().unwrap_or_default();
-        // One of the member's own words on a card is chance, as "water" is for a leak.
+        // One or two of the member's own words on a card are chance, as "water" is for a leak.
         let reason =
-            |card| quotes::reason(card, query.lines().next()?, 1).or_else(|| quotes::reason(card, query, 2));
+            |card| quotes::reason(card, query.lines().next()?, 1).or_else(|| quotes::reason(card, query, 3));
         let found = shown::cards_in(search).into_iter().take(shown::UNNAMED_CARDS);
         let fits = Vec::from_iter(found.filter_map(|card| Some((card, reason(card)?))));
         let best = if fits.len() > 1 {

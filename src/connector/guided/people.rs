@@ -40,6 +40,8 @@ pub struct InPlay {
     pub is_relay: bool,
     /// It starts with such a verb, whoever that is for.
     pub has_relay_verb: bool,
+    /// What follows that verb is a name, a member's or not.
+    has_relay_to_name: bool,
     /// It has a word that could stand for a particular person, member or not.
     pub refers_to_someone: bool,
 }
@@ -93,6 +95,9 @@ impl InPlay {
             heading.is_some_and(|heading| heading.ends_with(NAME) && heading.split(' ').count() <= 3);
         found.has_relay_verb = found.is_relay
             || lead.windows(2).any(|pair| is(pair[0], &RELAY_VERBS) && !is(pair[1], &["me", "мне"]));
+        let is_name =
+            |word: &str| word.starts_with(char::is_uppercase) || names.contains(&word.to_lowercase());
+        found.has_relay_to_name = lead.windows(2).any(|pair| is(pair[0], &RELAY_VERBS) && is_name(pair[1]));
         found.refers_to_someone = !found.named.is_empty()
             || found.has_relay_verb
             || has(&quotes::PRONOUNS, MAX_WORDS)
@@ -103,7 +108,7 @@ impl InPlay {
 
     /// Whether the message starts with a request to pass words to a member.
     pub fn asks_to_relay(&self) -> bool {
-        self.is_relay || (self.has_relay_verb && !self.named.is_empty())
+        self.is_relay || self.has_relay_to_name
     }
 
     /// Whether the message is plainly about a member who needs no finding.

@@ -45,12 +45,13 @@ pub fn is_faithful(text: &str, asked: &str) -> bool {
     let (kept, new): (Vec<_>, Vec<_>) = topics(text).into_iter().partition(|topic| given.contains(topic));
     let has_new_number = new.iter().any(|word| word.contains(|c: char| c.is_ascii_digit()));
     let first_word = |text: &str| text.unicode_words().next().map(str::to_lowercase);
-    let is_copy = first_word(text) == first_word(asked);
+    let is_copy = [asked, without_interjection(asked)].map(first_word).contains(&first_word(text));
     !kept.is_empty() && !is_copy && !has_new_number && new.len() <= MAX_NEW_WORDS
 }
 
 /// What follows "tell `person` that" or "put on my card:", exactly as it was typed. All of `asked` if it has no such start.
 pub fn after_request<'a>(asked: &'a str, person: &str) -> &'a str {
+    let asked = without_interjection(asked);
     let is_among = |word: &str, list: &[&str]| list.contains(&word.to_lowercase().as_str());
     let is_name = |word: &str| person.unicode_words().any(|name| name.to_lowercase() == word.to_lowercase());
     let ends_request = |(at, word): (usize, &str)| {
@@ -67,6 +68,17 @@ pub fn after_request<'a>(asked: &'a str, person: &str) -> &'a str {
     };
     let mut rest = asked.unicode_word_indices().skip(end + 1);
     rest.find(|(_, word)| !is_name(word) && !is_among(word, &LINKS)).map_or(asked, |(at, _)| &asked[at..])
+}
+
+/// `asked` without a first sentence such as "oh nice.", if a request follows that.
+fn without_interjection(asked: &str) -> &str {
+    let starts_request = |rest: &str| {
+        rest.unicode_words().next().is_some_and(|word| VERBS.contains(&word.to_lowercase().as_str()))
+    };
+    let split = asked
+        .split_once(['.', '!'])
+        .filter(|(first, rest)| first.unicode_words().count() < MAX_COURTESY_WORDS && starts_request(rest));
+    split.map_or(asked, |(_, rest)| rest.trim_start())
 }
 
 /// The sentence or interest on a card that has most to do with what is `sought`, if any shares `min_shared` words. A part

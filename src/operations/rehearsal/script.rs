@@ -35,7 +35,7 @@ pub enum Action {
     NewestMembers,
     #[serde(alias = "get_community_stats")]
     CountMembers,
-    #[serde(alias = "ask_about_community")]
+    #[serde(alias = "ask_about_community", alias = "show_rounds")]
     CommunityQuestion,
     #[serde(alias = "request_introduction")]
     Introduce,

@@ -129,6 +129,7 @@ async fn words_for_others_are_the_members_own() {
         ("передай Cy, что я опоздаю", "я опоздаю"),
         ("I can't come, tell Cy please", "I can't come, tell Cy please"),
         ("Say thanks to Cy for the wheel", "Say thanks to Cy for the wheel"),
+        ("oh nice. tell Cy that it is ready", "it is ready"),
         ("for Cy: her bike is here", "her bike is here"),
     ] {
         let offer = say(&world, said, "tell_or_ask", json!({ "person": "Cy Wheeler", "text": "Bye" })).await;
@@ -180,6 +181,7 @@ async fn the_examples_settle_plain_requests_in_three_languages() {
         ("hey, stick my name down for those weekly pairings", "You're in."),
         ("sácame de las rondas semanales, porfa", "You're out of the rounds"),
         ("кто-нибудь мне писал, пока меня не было?", "No messages yet"),
+        ("so how do those pairings work?", "You can say no to any match"),
         ("Did Cy get my message?", "no messages from this week"),
     ] {
         assert_has!(world.ask(ANA, said).await, reply);
@@ -228,6 +230,7 @@ async fn small_talk_is_checked_too_and_the_menus_examples_are_no_source() {
     }
     for (written, shown) in [
         ("Hello! We have a good café here. How are you?", "Hello! How are you?"),
+        ("Nice! Theo is teaching the drums there next week, so look out.", "Nice!"),
         ("¡Hola! Aquí hay un huerto.", "¡Hola!"),
         ("У нас есть сауна. Как дела?", "Как дела?"),
     ] {
@@ -255,7 +258,7 @@ async fn a_prompt_never_outgrows_what_ollama_holds() {
         let world = World::start(&[mode, SUMMARIZE_AT_ONCE, AUTO_CONSENT]).await;
         world.model.pose_as_ollama(4096);
         for turn in 0..12 {
-            assert_has!(world.ask(ANA, &format!("FACT-{turn} {}", "word ".repeat(300))).await, "Heard");
+            assert_has!(world.ask(ANA, &format!("FACT-{turn}. {}", "Word. ".repeat(250))).await, "Heard");
             world.settle().await;
         }
         assert_has!(world.model.last_chat().body, "FACT-0");
