@@ -23,6 +23,9 @@ pub struct Request {
     person: Option<String>,
     #[serde(default)]
     text: Option<String>,
+    /// A guided turn sets it for a question, which may only be asking about the rounds.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_question: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
@@ -83,6 +86,7 @@ pub fn run(call: &Call<'_>, request: &Request) -> Result<Value> {
     let offered = |result: Result<()>| result.map(|()| Status::NotDoneUntilTheMemberTaps);
     let status = match request.command {
         Command::ShowRounds => done(people::rounds(call)),
+        Command::JoinRounds | Command::LeaveRounds if request.is_question => offered(people::rounds(call)),
         Command::JoinRounds => done(rounds::set(tx, call.settings, member, route, true)),
         Command::LeaveRounds => done(rounds::set(tx, call.settings, member, route, false)),
         Command::Pause => done(people::pause(call, true)),

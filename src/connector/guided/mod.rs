@@ -21,7 +21,7 @@ use super::{Connector, community_facts};
 use crate::community::MemberId;
 use crate::community::directory::Person;
 use crate::engine::tools::Tool;
-use crate::engine::{Fault, Function, Guide, Prompter};
+use crate::engine::{Fault, Function, Guide, Prompter, window};
 use crate::{assets, text};
 use actions::{ACTIONS, Action};
 use examples::{Candidate, Situation};
@@ -202,6 +202,9 @@ impl<'a> Guidance<'a> {
     ) -> Result<Option<Map<String, Value>>, Fault> {
         let mut arguments = Map::new();
         arguments.extend(action.command.iter().map(|command| ("command".into(), json!(command))));
+        if action.command.is_some() && window::is_question(&self.asked) {
+            arguments.insert("is_question".into(), true.into());
+        }
         arguments.extend(action.message.iter().map(|argument| (argument.clone(), json!(self.asked))));
         let person = action.person.as_ref().map(|_| ("person", "the other member's name, in Latin letters"));
         let text = action.text.as_ref().map(|text| (text.field.as_str(), text.about.as_str()));

@@ -181,12 +181,13 @@ async fn the_examples_settle_plain_requests_in_three_languages() {
         ("hey, stick my name down for those weekly pairings", "You're in."),
         ("sácame de las rondas semanales, porfa", "You're out of the rounds"),
         ("кто-нибудь мне писал, пока меня не было?", "No messages yet"),
-        ("so how do those pairings work?", "You can say no to any match"),
         ("Did Cy get my message?", "no messages from this week"),
     ] {
         assert_has!(world.ask(ANA, said).await, reply);
     }
     assert_eq!(world.model.chats().len(), 0);
+    // Whichever action on the rounds a question is taken for, it changes nothing.
+    assert_has!(world.ask(ANA, "so how do those pairings work?").await, "Would you like to be in?");
 }
 
 #[tokio::test]
