@@ -1,4 +1,4 @@
-//! Names the commit for `--version`, and watches the folders that macros embed, which do not notice a new file.
+//! Names the commit for `--version`, makes an enum of the wording's keys, and watches the folders that macros embed, which do not notice a new file.
 
 use std::path::Path;
 use std::process::Command;
@@ -13,6 +13,28 @@ fn main() {
     let commit = commit.trim();
     let is_hash = commit.bytes().all(|byte| byte.is_ascii_hexdigit());
     println!("cargo::rustc-env=COMMIT={}", commit.get(..7).filter(|_| is_hash).unwrap_or(commit));
+    write_wording_keys();
+}
+
+/// Writes `enum Key`, with a variant for each English entry, so that a misspelt key does not compile.
+fn write_wording_keys() {
+    let entries = fs::read_to_string("assets/wording/en.toml").expect("the English wording is there");
+    let is_key = |name: &&str| name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+    let (mut variants, mut names) = (String::new(), String::new());
+    for name in entries.lines().filter_map(|line| Some(line.split_once(" = \"")?.0)).filter(is_key) {
+        let words = name.split('_').map(|word| word[..1].to_uppercase() + &word[1..]);
+        variants += &format!("{},", String::from_iter(words));
+        names += &format!("{name:?},");
+    }
+    let source = format!(
+        "/// An entry of the wording.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
+        #[serde(rename_all = \"snake_case\")]
+        pub enum Key {{ {variants} }}
+        const NAMES: &[&str] = &[{names}];"
+    );
+    let path = Path::new(&env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR")).join("wording_keys.rs");
+    fs::write(path, source).expect("OUT_DIR can be written");
 }
 
 fn from_git() -> Option<String> {

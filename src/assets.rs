@@ -21,6 +21,11 @@ pub fn file(path: &str) -> String {
     find(path).unwrap_or_else(|| panic!("assets/{path} is not embedded"))
 }
 
+/// An embedded file's SHA-256. It is worked out at build time, so asking does not read the file into memory.
+pub fn hash(path: &str) -> [u8; 32] {
+    Assets::get(path).unwrap_or_else(|| panic!("assets/{path} is not embedded")).metadata.sha256_hash()
+}
+
 /// The paths of the files in `folder`, relative to it.
 pub fn under(folder: &str) -> impl Iterator<Item = String> + use<> {
     let folder = folder.to_owned();

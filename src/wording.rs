@@ -12,6 +12,8 @@ use serde::Serialize;
 
 use crate::{assets, files, text};
 
+include!(concat!(env!("OUT_DIR"), "/wording_keys.rs"));
+
 /// The one language that has every entry.
 const ENGLISH: &str = "en";
 
@@ -32,12 +34,20 @@ static EMBEDDED: LazyLock<Arc<Wording>> = LazyLock::new(|| Arc::new(Wording::new
 /// Like the log, it is one for the process: nearly every rule has something to say.
 static CURRENT: RwLock<Option<Arc<Wording>>> = RwLock::new(None);
 
+impl Key {
+    /// Its name in the wording's files.
+    pub fn name(self) -> &'static str {
+        NAMES[self as usize]
+    }
+}
+
 /// A fixed message, as Markdown, for a reader of `language`. Every value is escaped, so a member's text stays text.
-pub fn say(language: Option<&str>, name: &str, values: impl Serialize) -> Result<String> {
+pub fn render(language: Option<&str>, key: Key, values: impl Serialize) -> Result<String> {
+    let name = key.name();
     // A slip in the operator's wording must not undo the change that it reports.
-    current().say(language, name, &values).or_else(|error| {
+    current().render(language, name, &values).or_else(|error| {
         tracing::warn!("using the built-in wording: {error:#}");
-        EMBEDDED.say(language, name, values)
+        EMBEDDED.render(language, name, values)
     })
 }
 
@@ -106,7 +116,7 @@ impl Wording {
         Self { templates, languages, fallback: fallback.into() }
     }
 
-    fn say(&self, language: Option<&str>, name: &str, values: impl Serialize) -> Result<String> {
+    fn render(&self, language: Option<&str>, name: &str, values: impl Serialize) -> Result<String> {
         assets::render(&self.templates, &format!("{}/{name}", self.spoken(language)), values)
     }
 

@@ -40,8 +40,6 @@ async fn main() -> Result<()> {
             "agents" => agents::measure().await?,
             "slow-model" => pressure::slow_model(seed).await?,
             "backlog" => pressure::backlog(seed).await?,
-            "rest" => turns::brief(seed, 0).await?,
-            "brief" => turns::brief(seed, 25).await?,
             "soak" => pressure::soak(seed).await?,
             _ => bail!("there is no part called {part}; choose from {}", PARTS.join(", ")),
         }

@@ -5,7 +5,6 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tokio::process::{Child, Command};
 
@@ -81,15 +80,6 @@ impl Server {
         if let Some(mut process) = self.process.take() {
             process.kill().await?;
         }
-        Ok(())
-    }
-
-    /// Lets it end by itself.
-    pub async fn finish(&mut self) -> Result<()> {
-        let mut process = self.process.take().context("it is not running")?;
-        let id = process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).context("it has stopped")?;
-        kill_process(id, Signal::TERM)?;
-        ensure!(process.wait().await?.success(), "it ended with an error");
         Ok(())
     }
 

@@ -52,19 +52,6 @@ pub async fn tokens(seed: u64) -> Result<()> {
     Ok(())
 }
 
-/// What nearly every server does, for `benches/layout.py` to record.
-pub async fn brief(seed: u64, turns: usize) -> Result<()> {
-    let (mut server, mut crowd) = (Server::appliance().await?, Crowd::new(seed)?);
-    // Time to register with Telegram, under Valgrind.
-    tokio::time::sleep(Duration::from_secs(5)).await;
-    if turns > 0 {
-        server.outside.chat(1).ask(&format!("/profile {}", crowd.card().summary), &["Published"]).await?;
-        talk(&server, &mut crowd, &[1, 2], turns, Duration::ZERO).await?;
-        server.settle().await?;
-    }
-    server.finish().await
-}
-
 /// Returns how long each turn took.
 pub async fn talk(
     server: &Server,

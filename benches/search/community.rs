@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use appliance::community::cards::{self, Author};
-use appliance::community::index::EMBED;
-use appliance::community::members::{self, Account};
-use appliance::community::outbox::Channel;
+use appliance::community::made_up;
+use appliance::community::members;
+use appliance::community::{Author, cards};
 use appliance::community::{MemberId, Profile};
 use appliance::config::{Config, Flags, Settings};
+use appliance::delivery::accounts::Account;
 use appliance::health::{Health, State};
 use appliance::jobs::{self, Queue};
 use appliance::matching::search::Finder;
+use appliance::search::EMBED;
 use appliance::store::{Store, Tx};
 use tokio_util::sync::CancellationToken;
 
@@ -58,13 +59,7 @@ impl Community {
 }
 
 pub fn join(tx: &Tx<'_>, number: usize, name: &str, card: Option<&Profile>) -> Result<MemberId> {
-    let account = Account {
-        channel: Channel::Telegram,
-        address: number.to_string(),
-        name: name.into(),
-        username: None,
-        language: None,
-    };
+    let account = Account::new(made_up::PLATFORM.chat(number.to_string()), name.into());
     let member = members::arrive(tx, &account, false)?.member;
     card.map_or(Ok(()), |card| cards::publish(tx, member, card, Author::Member))?;
     Ok(member)

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use appliance::community::cards::{self, Author};
+use appliance::community::{Author, cards};
+use appliance::ids::IdentityId;
 use appliance::matching::search;
 
 use crate::community::{self, Community};
@@ -58,7 +59,7 @@ pub async fn measure(folder: &Path, url: &str) -> Result<()> {
     let community = Community::open(folder, Some(url).filter(|url| !url.is_empty())).await?;
     let Community { store, finder, .. } = &community;
     let (mut crowd, mut rng) = (Crowd::new(2)?, fastrand::Rng::with_seed(3));
-    let mut anyone = || rng.i64(1..=CARDS as i64);
+    let mut anyone = || IdentityId(rng.i64(1..=CARDS as i64));
 
     time("search", 2000, async || finder.search(Some(anyone()), &crowd.query(), 10).await).await?;
     time("suggestions", 200, async || finder.suggestions(anyone(), 3).await).await?;
@@ -72,7 +73,7 @@ pub async fn measure(folder: &Path, url: &str) -> Result<()> {
     community.check()?;
     println!("peak memory        {} MB", peak_megabytes()?);
 
-    let (mut members, mut barred) = (Vec::from_iter(1..=PAIRED), HashSet::new());
+    let (mut members, mut barred) = (Vec::from_iter((1..=PAIRED).map(IdentityId)), HashSet::new());
     for _ in 0..PAST_ROUNDS {
         rng.shuffle(&mut members);
         barred.extend(members.chunks(2).map(|pair| (pair[0].min(pair[1]), pair[0].max(pair[1]))));

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::output::columns;
 use crate::config::Settings;
 use crate::files;
 use crate::messaging::endpoints::{self, Listed, Tokens};
@@ -152,7 +153,7 @@ fn list(settings: &Settings, agents: Vec<Listed>) -> (Value, Option<String>) {
     let cells = rows
         .iter()
         .map(|row| ["name", "address", "pending", "url", "local_url"].map(|field| cell(&row[field])));
-    let table = super::columns(
+    let table = columns(
         std::iter::once(["NAME", "ADDRESS", "PENDING", "URL", "LOCAL URL"].map(String::from))
             .chain(cells)
             .collect(),

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
+use super::output::columns;
 use crate::config::Loaded;
 use crate::text;
 
@@ -19,7 +20,7 @@ pub fn show(loaded: &Loaded, json: bool) -> Result<String> {
         Value::String(text) => text.clone(),
         other => other.to_string(),
     };
-    Ok(super::columns(
+    Ok(columns(
         settings.into_iter().map(|setting| [setting.key, shown(&setting.value), setting.source]).collect(),
     ))
 }

@@ -23,7 +23,7 @@ pub struct SettingFlags {
     /// Serve HTTPS under this name, with a certificate from Let's Encrypt, whose terms this accepts
     #[arg(long, global = true, value_name = "NAME")]
     domain: Option<String>,
-    /// The HTTPS address at which Telegram can reach this server
+    /// The HTTPS address at which members and chat services reach this server
     #[arg(long, global = true, value_name = "URL")]
     public_url: Option<String>,
     /// The base address of an OpenAI-compatible API

@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::columns;
-use crate::community::invites::{Invite, Issued, Terms, USUAL_DAYS};
+use super::output::columns;
+use crate::auth::invites::{Invite, Issued, Terms, USUAL_DAYS};
 use crate::config::Settings;
 use crate::server::control::{self, Request};
 
@@ -52,8 +52,7 @@ pub async fn run(
                 .link
                 .clone()
                 .unwrap_or_else(|| format!("Send the bot this message: /start {}", issued.code));
-            let way =
-                issued.web_link.iter().fold(way, |way, link| format!("{way}\nWithout Telegram: {link}"));
+            let way = issued.web_link.iter().fold(way, |way, link| format!("{way}\nIn a browser: {link}"));
             let what = if organiser {
                 "makes one person an organiser".into()
             } else {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::columns;
+use super::output::{columns, progress};
 use crate::config::Settings;
 use crate::matching::rounds::{Pair, Preview};
 use crate::server::control::{self, Request};
@@ -26,7 +26,7 @@ enum Action {
 
 pub async fn run(settings: &Settings, Arguments { action, json }: Arguments) -> Result<String> {
     let is_preview = !matches!(action, Some(Action::Run));
-    let _bar = super::progress("pairing")?;
+    let _bar = progress("pairing")?;
     let round: Preview = control::send(&settings.data_dir, Request::Round { is_preview }).await?;
     if json {
         return Ok(serde_json::to_string_pretty(&round)?);

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::print;
+use super::output::{columns, print};
 use crate::config::Settings;
 use crate::services::catalog::Catalog;
 use crate::services::{Change, Client, Row, Services, Up, Voice, scaffold};
@@ -171,7 +171,7 @@ fn table(rows: &[Row]) -> String {
         ]
         .map(String::from)
     });
-    super::columns(
+    columns(
         std::iter::once(["NAME", "PROJECT", "STATE", "HEALTH", "ADDRESS", "DRIFT", ""].map(String::from))
             .chain(cells)
             .collect(),

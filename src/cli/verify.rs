@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
+use super::output::progress;
+use super::start::Needs;
 use crate::config::Settings;
 use crate::messaging::verify::{self, Verified};
 use crate::server::control::{self, Request};
@@ -21,13 +23,13 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn needs(&self) -> super::Needs {
-        if self.file.is_some() { super::Needs::Nothing } else { super::Needs::Data }
+    pub fn needs(&self) -> Needs {
+        if self.file.is_some() { Needs::Nothing } else { Needs::Data }
     }
 }
 
 pub async fn run(settings: &Settings, Arguments { file, key, json }: Arguments) -> Result<String> {
-    let _bar = super::progress("checking each signature")?;
+    let _bar = progress("checking each signature")?;
     let verified: Verified = match &file {
         None => control::send(&settings.data_dir, Request::Verify).await?,
         Some(path) => {

@@ -1,126 +1,62 @@
-//! Proposals: text that a model wrote, or a step that cannot be undone, held until its member says yes or no to it.
-//!
-//! A button carries only a random token. The text that a yes releases is the text stored here,
-//! which is the text that the member was shown.
+//! Asking for a member's yes. What they are shown is made from the stored proposal, which is what a yes releases.
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::MemberId;
-use super::cards::Card;
-use super::outbox::Route;
-use crate::clock::{self, DAY, HOUR, Millis};
-use crate::store::{Db, Json, Tx};
-use crate::text;
+use super::announcements;
+use super::directory::{self, Person};
+use super::proposals::{self, Answer, Proposal};
+use crate::delivery::{Choice, Message, Route};
+use crate::ids::MemberId;
+use crate::store::Tx;
+use crate::wording::Key;
 
-const OPEN_FOR: Millis = 7 * DAY;
-/// A stray tap on an old button must not erase anything.
-const ERASING_OPEN_FOR: Millis = HOUR;
-const KEPT_PER_KIND: u32 = 50;
-const YES: &str = "yes:";
-const NO: &str = "no:";
-
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Subject {
-    Card(Card),
-    Relay { to: MemberId, text: String },
-    Announcement(String),
-    ClearMemory,
-    Forget,
-    HideCard,
-    Handle(String),
-    Block { other: MemberId, is_blocked: bool },
-    Report { about: MemberId, reason: String },
+/// Stores a proposal, and shows it with its two buttons.
+pub fn propose(tx: &Tx<'_>, member: MemberId, route: &Route, proposal: &Proposal) -> Result<()> {
+    show(tx, member, route, &proposals::add(tx, member, proposal)?, proposal)
 }
 
-pub enum Decision {
-    Yes(Subject),
-    No(Subject),
-    AlreadyAnswered,
-    /// Expired, replaced, made up, or someone else's. These look alike on purpose.
-    NotOpen,
+/// Shows each of a member's open proposals anew.
+pub fn show_again(tx: &Tx<'_>, member: MemberId, route: &Route) -> Result<()> {
+    proposals::open(tx, member)?
+        .iter()
+        .try_for_each(|(token, proposal)| show(tx, member, route, token, proposal))
 }
 
-/// Stores a proposal, and shows it with the entry `wording` and its buttons, yes first.
-pub fn propose(
-    tx: &Tx<'_>,
-    member: MemberId,
-    route: &Route,
-    subject: &Subject,
-    wording: &str,
-    values: impl Serialize,
-) -> Result<()> {
-    let (kind, yes, no) = match subject {
-        Subject::Card(_) => withdraw_card_offers(tx, member).map(|()| ("card", "publish", "not_now"))?,
-        Subject::Relay { .. } => ("relay", "send", "cancel"),
-        Subject::Announcement(_) => ("announcement", "send_to_all", "cancel"),
-        Subject::ClearMemory => ("clear", "clear", "cancel"),
-        Subject::Forget => ("forget", "forget", "cancel"),
-        Subject::HideCard | Subject::Handle(_) | Subject::Block { .. } | Subject::Report { .. } => {
-            ("command", "yes", "cancel")
+fn show(tx: &Tx<'_>, member: MemberId, route: &Route, token: &str, proposal: &Proposal) -> Result<()> {
+    let about_someone = |other, command: &str, reason: &str| {
+        anyhow::Ok(json!({ "person": directory::person(tx, other)?, "command": command, "reason": reason }))
+    };
+    let (key, values, yes) = match proposal {
+        Proposal::Card(card) => {
+            let person = directory::person(tx, member)?;
+            let values = json!({ "is_update": person.card.is_some(), "person": Person { card: Some(card.profile.clone()), ..person } });
+            (Key::CardOffer, values, Key::ButtonPublish)
+        }
+        Proposal::Relay { to, text } => {
+            (Key::RelayOffer, json!({ "to": directory::person(tx, *to)?, "text": text }), Key::ButtonSend)
+        }
+        Proposal::Announcement(text) => {
+            let preview = announcements::message(tx, member, text)?.render(route.language.as_deref())?;
+            (Key::AnnounceOffer, json!({ "preview": preview }), Key::ButtonSendToAll)
+        }
+        Proposal::ClearMemory => (Key::ClearOffer, json!({}), Key::ButtonClear),
+        Proposal::Forget => (Key::ForgetOffer, json!({}), Key::ButtonForget),
+        Proposal::HideCard => (Key::HideOffer, json!({}), Key::ButtonYes),
+        Proposal::Pause(is_paused) => (Key::PauseOffer, json!({ "is_paused": is_paused }), Key::ButtonYes),
+        Proposal::Handle(handle) => (Key::HandleOffer, json!({ "handle": handle }), Key::ButtonYes),
+        Proposal::Block { other, is_blocked } => (
+            Key::BlockOffer,
+            about_someone(*other, if *is_blocked { "block" } else { "unblock" }, "")?,
+            Key::ButtonYes,
+        ),
+        Proposal::Report { about, reason } => {
+            (Key::BlockOffer, about_someone(*about, "report", reason)?, Key::ButtonYes)
         }
     };
-    let token = text::random_token();
-    tx.run(
-        "INSERT INTO proposals (token, member_id, kind, subject, created_at) VALUES (?, ?, ?, ?, ?)",
-        (&token, member, kind, Json(subject), clock::now()),
-    )?;
-    tx.run(
-        "DELETE FROM proposals WHERE rowid IN
-             (SELECT rowid FROM proposals WHERE member_id = ? AND kind = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
-        (member, kind, KEPT_PER_KIND),
-    )?;
-    let choices =
-        vec![route.choice(yes, format!("{YES}{token}"))?, route.choice(no, format!("{NO}{token}"))?];
-    route.ask(tx, wording, values, choices)
-}
-
-/// Takes `member`'s answer. Only the first one counts.
-pub fn decide(tx: &Tx<'_>, member: MemberId, choice: &str) -> Result<Decision> {
-    let Some(token) = token_in(choice) else {
-        return Ok(Decision::NotOpen);
-    };
-    Ok(match find(tx, member, token)? {
-        None => Decision::NotOpen,
-        Some(None) => Decision::AlreadyAnswered,
-        Some(Some(Json(subject))) => {
-            tx.run("UPDATE proposals SET subject = NULL WHERE token = ?", [token])?;
-            if choice.starts_with(YES) { Decision::Yes(subject) } else { Decision::No(subject) }
-        }
-    })
-}
-
-/// Whether `choice` answers the member's own `/forget`.
-pub fn is_about_forgetting(db: &Db, member: MemberId, choice: &str) -> Result<bool> {
-    let found = token_in(choice).map(|token| find(db, member, token)).transpose()?;
-    Ok(matches!(found, Some(Some(Some(Json(Subject::Forget))))))
-}
-
-fn token_in(choice: &str) -> Option<&str> {
-    choice.strip_prefix(YES).or_else(|| choice.strip_prefix(NO))
-}
-
-fn find(db: &Db, member: MemberId, token: &str) -> Result<Option<Option<Json<Subject>>>> {
-    db.value(
-        "SELECT subject FROM proposals WHERE token = ?1 AND member_id = ?2 AND created_at > ?3 - iif(kind IN ('clear', 'forget'), ?4, ?5)",
-        (token, member, clock::now(), ERASING_OPEN_FOR, OPEN_FOR),
-    )
-}
-
-pub fn open_relays(db: &Db, member: MemberId) -> Result<u32> {
-    Ok(db
-        .value("SELECT count(subject) FROM proposals WHERE member_id = ? AND kind = 'relay'", [member])?
-        .unwrap_or(0))
-}
-
-/// So that an old button cannot put old text over a newer card.
-pub(super) fn withdraw_card_offers(tx: &Tx<'_>, member: MemberId) -> Result<()> {
-    tx.run("DELETE FROM proposals WHERE member_id = ? AND kind = 'card' AND subject IS NOT NULL", [member])?;
-    Ok(())
-}
-
-pub fn prune(tx: &Tx<'_>) -> Result<()> {
-    tx.run("DELETE FROM proposals WHERE created_at <= ?", [clock::now() - OPEN_FOR])?;
-    Ok(())
+    let no = if key == Key::CardOffer { Key::ButtonNotNow } else { Key::ButtonCancel };
+    let choice = |(label, is_yes)| Choice::new(label, &Answer { token: token.into(), is_yes });
+    let mut message = Message::new(key, values).asking([(yes, true), (no, false)].map(choice));
+    (message.handling.is_private, message.handling.matters_for) = (true, Some(proposal.open_for()));
+    route.send(tx, message)
 }

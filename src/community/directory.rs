@@ -1,22 +1,26 @@
-//! Turns what someone typed for a person into that person. It reveals only public things.
+//! Members as others may see them: looked up by what someone typed, listed and counted.
 
 use anyhow::Result;
 use serde::Serialize;
 
 use super::identities::{self, Identity};
+use super::names::{name_keys, typed_key};
 use super::{MemberId, cards};
+use crate::clock::{self, Millis};
+use crate::lifecycle::mentions::About;
 use crate::store::Db;
 use crate::text;
 
-/// An id that is no one's, for asking on behalf of a whole group.
-pub const NO_ONE: MemberId = 0;
-const MOST_CHOICES: u32 = 10;
+const MAX_CHOICES: u32 = 10;
 
 /// A member or an agent, as any member may see them.
 #[derive(Clone, Debug, Serialize)]
 pub struct Person {
     #[serde(skip)]
     pub id: MemberId,
+    /// The same id, for a member who has not been erased. Whatever is made from this value is then about them.
+    #[serde(rename = "about_id", skip_serializing_if = "Option::is_none")]
+    pub about: Option<MemberId>,
     pub name: String,
     pub handle: String,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -39,8 +43,13 @@ pub struct Totals {
 }
 
 impl Person {
+    /// Tells one version of a card from another.
+    pub fn card_mark(&self) -> String {
+        text::hex(&text::hash(serde_json::json!([self.name, self.card]).to_string())[..4])
+    }
+
     /// Whether `typed` is their handle or their whole name, and so more than a guess. An `@name` is
-    /// a guess: it is most likely someone's Telegram username, which names no one here.
+    /// a guess: it is most likely someone's username on a platform, which names no one here.
     pub fn is_named_exactly(&self, typed: &str) -> bool {
         let key = typed_key(typed);
         key == self.handle || (!typed.trim().starts_with('@') && key == name_keys(&self.name).0)
@@ -57,8 +66,8 @@ pub fn look_up(db: &Db, typed: &str) -> Result<Lookup> {
     if by_handle.as_ref().is_none_or(is_plain) && !typed.trim().starts_with("agent:") {
         ids.extend(db.all(
             "SELECT id FROM members WHERE (name_key = ?1 OR first_name_key = ?1) AND id IS NOT ?3 LIMIT ?2",
-            (key, MOST_CHOICES, by_handle.map(|found| found.id)),
-            |row| row.get::<_, i64>(0),
+            (key, MAX_CHOICES, by_handle.map(|found| found.id)),
+            |row| row.get::<_, MemberId>(0),
         )?);
     }
     let mut people = people(db, ids)?;
@@ -95,12 +104,26 @@ pub fn starting_with(db: &Db, typed: &str, limit: u32) -> Result<Vec<MemberId>> 
 
 pub fn person(db: &Db, id: MemberId) -> Result<Person> {
     let Identity { handle, is_agent, .. } = identities::get(db, id)?;
-    let name = db.value("SELECT name FROM members WHERE id = ?", [id])?.unwrap_or_else(|| handle.clone());
-    Ok(Person { id, name, handle, is_agent, card: cards::get(db, id)?.map(|card| card.profile) })
+    let name: Option<String> = db.value("SELECT name FROM members WHERE id = ?", [id])?;
+    let (about, name) = (name.is_some().then_some(id), name.unwrap_or_else(|| handle.clone()));
+    Ok(Person { id, about, name, handle, is_agent, card: cards::get(db, id)?.map(|card| card.profile) })
 }
 
 pub fn people(db: &Db, ids: impl IntoIterator<Item = MemberId>) -> Result<Vec<Person>> {
     ids.into_iter().map(|id| person(db, id)).collect()
+}
+
+/// The first name, without case and accents, and the handle of each of `members` who has not been erased.
+pub fn first_names(db: &Db, members: &About) -> Result<Vec<(MemberId, String, String)>> {
+    if members.is_empty() {
+        return Ok(Vec::new());
+    }
+    db.all(
+        "SELECT members.id, coalesce(first_name_key, ''), handle FROM json_each(?) AS listed
+         CROSS JOIN members ON members.id = listed.value CROSS JOIN identities ON identities.id = members.id",
+        [members],
+        |row| row.try_into(),
+    )
 }
 
 pub fn totals(db: &Db) -> Result<Option<Totals>> {
@@ -109,13 +132,27 @@ pub fn totals(db: &Db) -> Result<Option<Totals>> {
     })
 }
 
-/// A name and its first word, in the form that names are compared in.
-pub(super) fn name_keys(name: &str) -> (String, String) {
-    let fold = |text: &str| text::one_line(&deunicode::deunicode(text).to_lowercase(), 200);
-    (fold(name), fold(name.split_whitespace().next().unwrap_or_default()))
+/// Something that happened in public.
+#[derive(Serialize)]
+pub struct Event {
+    pub on: String,
+    pub event: &'static str,
+    #[serde(flatten)]
+    pub person: Person,
 }
 
-pub fn typed_key(typed: &str) -> String {
-    let (key, _) = name_keys(typed.trim().trim_end_matches([',', ':']));
-    key.trim_start_matches("agent:").trim_start_matches('@').into()
+/// The activity feed. It is read from the cards, so it cannot show or outlive anything private.
+pub fn feed(db: &Db, limit: u32) -> Result<Vec<Event>> {
+    let recent: Vec<(MemberId, Millis, bool)> = db.all(
+        "SELECT member_id, published_at, published_at = created_at FROM cards ORDER BY published_at DESC LIMIT ?",
+        [limit],
+        |row| row.try_into(),
+    )?;
+    recent
+        .into_iter()
+        .map(|(member, at, is_first)| {
+            let event = if is_first { "published a card" } else { "updated their card" };
+            Ok(Event { on: clock::date(at), event, person: person(db, member)? })
+        })
+        .collect()
 }

@@ -2,12 +2,14 @@
 
 use anyhow::Result;
 
+use super::identities;
+use crate::ids::IdentityId;
 use crate::store::{self, Db, Tx};
 use crate::{clock, ids};
 
 pub const RULE: &str = "a name is 3 to 32 lower-case letters and digits, in words joined by -";
 /// A handle is never freed, so each member gets only so many.
-const MOST_HELD: usize = 6;
+const MAX_HELD: usize = 6;
 
 #[derive(serde::Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,7 +33,7 @@ pub fn is_taken(db: &Db, handle: &str) -> Result<bool> {
 }
 
 /// Gives a member the handle that they asked for. Their earlier ones still reach them.
-pub fn choose(tx: &Tx<'_>, id: i64, handle: &str) -> Result<Chosen> {
+pub fn choose(tx: &Tx<'_>, id: IdentityId, handle: &str) -> Result<Chosen> {
     let held = held_by(tx, id)?;
     if held.iter().any(|known| known == handle) {
         return tx.run("UPDATE identities SET handle = ? WHERE id = ?", (handle, id)).map(|_| Chosen::Done);
@@ -40,69 +42,61 @@ pub fn choose(tx: &Tx<'_>, id: i64, handle: &str) -> Result<Chosen> {
         Chosen::Malformed
     } else if is_taken(tx, handle)? {
         Chosen::Taken
-    } else if held.len() >= MOST_HELD {
+    } else if held.len() >= MAX_HELD {
         Chosen::TooMany
     } else {
         give(tx, id, handle).map(|()| Chosen::Done)?
     })
 }
 
-pub fn held_by(db: &Db, id: i64) -> Result<Vec<String>> {
+pub fn held_by(db: &Db, id: IdentityId) -> Result<Vec<String>> {
     db.all("SELECT handle FROM handles WHERE identity_id = ?", [id], |row| row.get(0))
 }
 
 /// Who held `handle`, even if they have been erased.
-pub fn last_holder(db: &Db, handle: &str) -> Result<Option<i64>> {
+pub fn last_holder(db: &Db, handle: &str) -> Result<Option<IdentityId>> {
     db.value(
         "SELECT identity_id FROM handles WHERE handle IN (?, ?)",
         (handle, store::fingerprint(db, handle)?),
     )
 }
 
-/// The ways in which a message names `handle`. A chosen one can be any word, so it counts only
-/// where the fixed wording puts handles.
-pub fn mentions(handle: &str) -> Vec<String> {
-    let is_numbered =
-        handle.rsplit_once('-').is_some_and(|(_, number)| number.len() > 1 && number.parse::<u64>().is_ok());
-    if is_numbered {
-        vec![format!("`{handle}`")]
-    } else {
-        vec![format!("· `{handle}`"), format!("** (`{handle}`)")]
-    }
+/// Retires an identity under a handle that says nothing of it.
+pub fn anonymise(tx: &Tx<'_>, id: IdentityId) -> Result<()> {
+    give(tx, id, &unused(tx, "former")?)?;
+    retire(tx, id)
 }
 
-/// Retires an identity under a handle that says nothing of it, and returns that. The old ones are
-/// made from a name, so only their fingerprints stay taken.
-pub fn erase(tx: &Tx<'_>, id: i64) -> Result<String> {
-    for handle in held_by(tx, id)? {
+/// An erased member's earlier handles are made from a name, so only their fingerprints stay taken.
+pub(super) fn erase(tx: &Tx<'_>, id: IdentityId) -> Result<()> {
+    let anonymous = identities::get(tx, id)?.handle;
+    for handle in held_by(tx, id)?.into_iter().filter(|handle| *handle != anonymous) {
         tx.run("UPDATE handles SET handle = ? WHERE handle = ?", (store::fingerprint(tx, &handle)?, handle))?;
     }
-    let anonymous = unused(tx, "former")?;
-    give(tx, id, &anonymous)?;
-    retire(tx, id).map(|()| anonymous)
+    Ok(())
 }
 
-fn give(tx: &Tx<'_>, id: i64, handle: &str) -> Result<()> {
+fn give(tx: &Tx<'_>, id: IdentityId, handle: &str) -> Result<()> {
     tx.run("UPDATE identities SET handle = ? WHERE id = ?", (handle, id))?;
     tx.run("INSERT INTO handles (handle, identity_id) VALUES (?, ?)", (handle, id)).map(drop)
 }
 
 /// Makes an identity whose handle is based on `name`, and returns its id.
-pub fn new_member(tx: &Tx<'_>, name: &str) -> Result<i64> {
+pub fn new_member(tx: &Tx<'_>, name: &str) -> Result<IdentityId> {
     create(tx, "member", &unused(tx, name)?, None)
 }
 
 /// The caller has checked that `name` is free.
-pub fn new_agent(tx: &Tx<'_>, name: &str, principal: Option<&str>) -> Result<i64> {
+pub fn new_agent(tx: &Tx<'_>, name: &str, principal: Option<&str>) -> Result<IdentityId> {
     create(tx, "agent", name, principal)
 }
 
 /// No one can be reached by the identity's handles any more, and no one else can have them.
-pub fn retire(tx: &Tx<'_>, id: i64) -> Result<()> {
+pub fn retire(tx: &Tx<'_>, id: IdentityId) -> Result<()> {
     tx.run("UPDATE identities SET is_removed = 1 WHERE id = ?", [id]).map(drop)
 }
 
-fn create(tx: &Tx<'_>, kind: &str, handle: &str, principal: Option<&str>) -> Result<i64> {
+fn create(tx: &Tx<'_>, kind: &str, handle: &str, principal: Option<&str>) -> Result<IdentityId> {
     let row = (kind, ids::encode("agt_", ids::random::<16>()), handle, principal, clock::now());
     let id = tx.insert(
         "INSERT INTO identities (kind, uid, handle, principal, created_at) VALUES (?, ?, ?, ?, ?)",
@@ -113,7 +107,7 @@ fn create(tx: &Tx<'_>, kind: &str, handle: &str, principal: Option<&str>) -> Res
 }
 
 /// Gives an identity a handle based on `name`, unless `current` is one. The old one stays theirs.
-pub fn base_on(tx: &Tx<'_>, id: i64, current: &str, name: &str) -> Result<()> {
+pub fn base_on(tx: &Tx<'_>, id: IdentityId, current: &str, name: &str) -> Result<()> {
     if current.rsplit_once('-').is_none_or(|(known, _)| known != stem(name)) {
         give(tx, id, &unused(tx, name)?)?;
     }

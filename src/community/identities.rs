@@ -3,11 +3,12 @@
 use anyhow::{Context, Result};
 use rusqlite::Row;
 
+use crate::ids::IdentityId;
 use crate::store::Db;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
-    pub id: i64,
+    pub id: IdentityId,
     /// `agt_…`: what certified records name them by. It never changes.
     pub uid: String,
     pub handle: String,
@@ -20,7 +21,7 @@ impl Identity {
     }
 }
 
-pub fn get(db: &Db, id: i64) -> Result<Identity> {
+pub fn get(db: &Db, id: IdentityId) -> Result<Identity> {
     db.one("SELECT id, uid, handle, kind FROM identities WHERE id = ?", [id], read)?
         .with_context(|| format!("there is no identity {id}"))
 }
@@ -39,7 +40,7 @@ pub fn by_uid(db: &Db, uid: &str) -> Result<Option<Identity>> {
     db.one("SELECT id, uid, handle, kind FROM identities WHERE uid = ? AND NOT is_removed", [uid], read)
 }
 
-pub fn is_removed(db: &Db, id: i64) -> Result<bool> {
+pub fn is_removed(db: &Db, id: IdentityId) -> Result<bool> {
     db.exists("SELECT 1 FROM identities WHERE id = ? AND is_removed", [id])
 }
 

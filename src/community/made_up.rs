@@ -3,13 +3,15 @@
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::cards::{self, Author};
-use super::members::{self, Account};
-use super::outbox::Channel;
-use super::{MemberId, Profile};
+use super::{Author, MemberId, Profile, cards, members};
 use crate::assets;
 use crate::clock::Millis;
+use crate::delivery::Platform;
+use crate::delivery::accounts::Account;
 use crate::store::Tx;
+
+/// Where made-up members have their accounts.
+pub const PLATFORM: Platform = Platform::new("demo");
 
 #[derive(Deserialize)]
 pub struct MadeUp {
@@ -25,8 +27,7 @@ pub fn people() -> Result<Vec<MadeUp>> {
 impl MadeUp {
     /// Makes them a member as of `at`, with their card published. `address` must be new on the demo's channel.
     pub fn join(self, tx: &Tx<'_>, address: String, at: Millis) -> Result<MemberId> {
-        let account =
-            Account { channel: Channel::Demo, address, name: self.name, username: None, language: None };
+        let account = Account::new(PLATFORM.chat(address), self.name);
         let (member, _) = members::adopt(tx, &account, at)?;
         cards::publish_as_of(tx, member, &self.card, Author::Member, at).map(|()| member)
     }

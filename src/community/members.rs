@@ -1,27 +1,19 @@
-//! Members, and the channel accounts through which they are known and reached.
+//! Members: how an account becomes one, their names, and writing to them.
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::outbox::{Channel, Route};
-use super::{MemberId, departed, directory, handles, index};
+use super::{MemberId, departed, handles, index, names};
 use crate::clock::{self, Millis};
+use crate::delivery::accounts::{self, Account};
+use crate::delivery::{Message, Route};
 use crate::store::{Db, Tx, tallies};
 use crate::text;
+use crate::wording::Key;
 
 const NAME_CHARS: usize = 64;
 /// Stands in for a name that is missing, or that may not be shown.
 const NO_NAME: &str = "Member";
-
-/// Someone as their channel describes them. Only `channel` and `address` say who they are.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Account {
-    pub channel: Channel,
-    pub address: String,
-    pub name: String,
-    pub username: Option<String>,
-    pub language: Option<String>,
-}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Member {
@@ -38,8 +30,6 @@ pub struct Member {
 /// The member behind an account that has just written.
 pub struct Arrival {
     pub member: MemberId,
-    /// They could not be reached until now.
-    pub is_back: bool,
     /// Their name now waits for [`settle_name`].
     pub needs_name_check: bool,
     pub language: Option<String>,
@@ -48,50 +38,37 @@ pub struct Arrival {
 /// Finds the account's member, making one on first contact, and keeps their name up to date.
 pub fn arrive(tx: &Tx<'_>, account: &Account, names_are_screened: bool) -> Result<Arrival> {
     let name = tidy_name(&account.name);
-    type Known = (MemberId, String, Option<String>, bool, Option<String>);
+    type Known = (MemberId, String, Option<String>, Option<String>);
     let known: Option<Known> = tx.one(
-        "SELECT id, accounts.name, username, reachable, language FROM accounts JOIN members ON id = member_id
+        "SELECT id, accounts.name, username, language FROM accounts JOIN members ON id = member_id
          WHERE channel = ? AND address = ?",
-        (account.channel, &account.address),
+        (&account.platform, &account.address),
         |row| row.try_into(),
     )?;
     // Not every update says it.
     let mut language = account.language.as_deref().map(|tag| text::one_line(tag, 16));
-    let (member, is_renamed, is_back, is_changed) = match known {
-        Some((member, known_name, username, reachable, known_language)) => {
+    let (member, is_renamed, is_changed) = match known {
+        Some((member, known_name, username, known_language)) => {
             language = language.or(known_language.clone());
-            (
-                member,
-                known_name != name,
-                !reachable,
-                username != account.username || language != known_language,
-            )
+            (member, known_name != name, username != account.username || language != known_language)
         }
-        None => (join(tx, account, clock::now())?, true, false, true),
+        None => (join(tx, account, clock::now())?, true, true),
     };
     if is_renamed && names_are_screened {
         tx.run("UPDATE members SET unchecked_name = ? WHERE id = ?", (&name, member))?;
     } else if is_renamed {
         rename(tx, member, &name)?;
     }
-    if is_renamed || is_back || is_changed {
+    if is_renamed || is_changed {
         tx.run("UPDATE members SET language = ? WHERE id = ?", (&language, member))?;
         attach(tx, account, member)?;
     }
-    Ok(Arrival { member, is_back, needs_name_check: is_renamed && names_are_screened, language })
-}
-
-pub fn of_account(db: &Db, account: &Account) -> Result<Option<MemberId>> {
-    at_address(db, account.channel, &account.address)
-}
-
-pub fn at_address(db: &Db, channel: Channel, address: &str) -> Result<Option<MemberId>> {
-    db.value("SELECT member_id FROM accounts WHERE channel = ? AND address = ?", (channel, address))
+    Ok(Arrival { member, needs_name_check: is_renamed && names_are_screened, language })
 }
 
 /// The member behind an account that another system knew, and whether they are new here.
 pub fn adopt(tx: &Tx<'_>, account: &Account, joined_at: Millis) -> Result<(MemberId, bool)> {
-    if let Some(member) = of_account(tx, account)? {
+    if let Some(member) = accounts::owner(tx, &account.chat())? {
         return Ok((member, false));
     }
     let member = join(tx, account, joined_at)?;
@@ -134,15 +111,11 @@ fn join(tx: &Tx<'_>, account: &Account, at: Millis) -> Result<MemberId> {
 }
 
 fn attach(tx: &Tx<'_>, account: &Account, member: MemberId) -> Result<()> {
-    tx.run(
-        "INSERT OR REPLACE INTO accounts (channel, address, member_id, name, username) VALUES (?, ?, ?, ?, ?)",
-        (account.channel, &account.address, member, tidy_name(&account.name), &account.username),
-    )?;
-    Ok(())
+    accounts::save(tx, &Account { name: tidy_name(&account.name), ..account.clone() }, member)
 }
 
 fn rename(tx: &Tx<'_>, member: MemberId, name: &str) -> Result<()> {
-    let (whole, first) = directory::name_keys(name);
+    let (whole, first) = names::name_keys(name);
     tx.run(
         "UPDATE members SET name = ?, name_key = ?, first_name_key = ?, unchecked_name = NULL WHERE id = ?",
         (name, whole, first, member),
@@ -161,43 +134,20 @@ pub fn get(db: &Db, id: MemberId) -> Result<Member> {
     .with_context(|| format!("there is no member {id}"))
 }
 
-/// Where to send what a member did not just ask for. `None` while they cannot be reached, or are shut out.
-pub fn home(db: &Db, member: MemberId) -> Result<Option<Route>> {
-    // Telegram comes first, since it can notify them.
-    let mut routes = db
-        .all(
-            "SELECT channel, address, language FROM accounts JOIN members ON id = member_id
-             WHERE id = ? AND reachable AND standing = 'member' ORDER BY channel = 'web'",
-            [member],
-            |row| {
-                Ok(Route {
-                    channel: row.get(0)?,
-                    address: row.get(1)?,
-                    topic: None,
-                    language: row.get(2)?,
-                    mirror: None,
-                })
-            },
-        )?
-        .into_iter();
-    Ok(routes.next().map(|first| Route { mirror: routes.next().map(|web| web.address), ..first }))
+/// Whether they are neither banned, lapsed nor erased.
+pub fn is_in(db: &Db, member: MemberId) -> Result<bool> {
+    db.exists("SELECT 1 FROM members WHERE id = ? AND standing = 'member'", [member])
 }
 
-/// A member's account on `channel`.
-pub fn account(db: &Db, member: MemberId, channel: Channel) -> Result<Option<Account>> {
-    db.one(
-        "SELECT address, name, username FROM accounts WHERE member_id = ? AND channel = ?",
-        (member, channel),
-        |row| {
-            Ok(Account {
-                channel,
-                address: row.get(0)?,
-                name: row.get(1)?,
-                username: row.get(2)?,
-                language: None,
-            })
-        },
-    )
+/// What outside systems know a member by, unless they are shut out.
+pub fn uid_if_in(db: &Db, member: MemberId) -> Result<Option<String>> {
+    db.value("SELECT uid FROM members WHERE id = ? AND standing = 'member'", [member])
+}
+
+/// The route for what a member did not just ask for. `None` if they are shut out.
+pub fn home(db: &Db, member: MemberId) -> Result<Option<Route>> {
+    let language = db.value("SELECT language FROM members WHERE id = ? AND standing = 'member'", [member])?;
+    Ok(language.map(|language| Route::to_member(member, language)))
 }
 
 /// Gives a member an account on another channel.
@@ -206,9 +156,14 @@ pub fn link(tx: &Tx<'_>, account: &Account, member: MemberId) -> Result<()> {
     attach(tx, account, member)
 }
 
-/// Tells a member something at home, if they can be reached.
-pub fn tell(tx: &Tx<'_>, member: MemberId, name: &str, values: impl Serialize) -> Result<()> {
-    home(tx, member)?.map_or(Ok(()), |home| home.tell(tx, name, values))
+/// Sends a member something that they did not just ask for, unless they are shut out.
+pub fn send(tx: &Tx<'_>, member: MemberId, message: Message) -> Result<()> {
+    home(tx, member)?.map_or(Ok(()), |home| home.send(tx, message))
+}
+
+/// The same for an entry of the wording.
+pub fn send_text(tx: &Tx<'_>, member: MemberId, key: Key, values: impl Serialize) -> Result<()> {
+    send(tx, member, Message::new(key, values))
 }
 
 /// Their @username, which only they may pass on.
@@ -217,31 +172,13 @@ pub fn username(db: &Db, member: MemberId) -> Result<Option<String>> {
 }
 
 /// The next members in the order of their ids.
-pub fn after(db: &Db, after: MemberId, limit: u32) -> Result<Vec<MemberId>> {
-    db.all("SELECT id FROM members WHERE id > ? ORDER BY id LIMIT ?", (after, limit), |row| row.get(0))
+pub fn after(db: &Db, after: Option<MemberId>, limit: u32) -> Result<Vec<MemberId>> {
+    db.all("SELECT id FROM members WHERE id > coalesce(?, 0) ORDER BY id LIMIT ?", (after, limit), |row| {
+        row.get(0)
+    })
 }
 
-pub fn accounts(db: &Db, member: MemberId) -> Result<Vec<(Channel, String)>> {
-    db.all("SELECT channel, address FROM accounts WHERE member_id = ?", [member], |row| row.try_into())
-}
-
-/// Deletes a member and every row that is theirs alone.
-pub fn erase(tx: &Tx<'_>, member: MemberId) -> Result<()> {
-    for (channel, address) in accounts(tx, member)? {
-        departed::record(tx, member, channel, &address)?;
-    }
+/// Deletes a member, and with them every row that is theirs alone.
+pub(super) fn erase(tx: &Tx<'_>, member: MemberId) -> Result<()> {
     tx.run("DELETE FROM members WHERE id = ?", [member]).map(drop)
-}
-
-/// Records whether an account takes messages. Returns its member if that is news.
-pub fn set_reachable(
-    tx: &Tx<'_>,
-    channel: Channel,
-    address: &str,
-    reachable: bool,
-) -> Result<Option<MemberId>> {
-    tx.value(
-        "UPDATE accounts SET reachable = ?3 WHERE channel = ?1 AND address = ?2 AND reachable != ?3 RETURNING member_id",
-        (channel, address, reachable),
-    )
 }

@@ -4,8 +4,9 @@ use std::ops::RangeInclusive;
 
 use anyhow::{Context, Result};
 
-use super::{MemberId, Profile};
+use super::{Author, Card, MemberId, Profile, proposals};
 use crate::clock::{self, Millis};
+use crate::lifecycle::mentions::{self, About};
 use crate::store::{Db, Json, Tx};
 
 pub const INSIGHT_CHARS: usize = 300;
@@ -22,20 +23,21 @@ pub struct Memory {
     /// The member took their card down.
     pub hidden: bool,
     pub times_hidden: u32,
-    /// The card that they had typed, while it is down.
-    pub hidden_card: Option<Profile>,
+    /// Their card, while it is down.
+    pub hidden_card: Option<Card>,
 }
 
 pub fn get(db: &Db, member: MemberId) -> Result<Memory> {
-    db.one("SELECT profile, turns, summarized_turns, offered, offered_at, hidden, hidden_card, times_hidden FROM memories WHERE member_id = ?", [member], |row| {
+    db.one("SELECT profile, turns, summarized_turns, offered, offered_at, hidden, hidden_card, times_hidden, hidden_card_is_typed FROM memories WHERE member_id = ?", [member], |row| {
         let profile = |column: usize| row.get::<_, Option<Json<Profile>>>(column).map(|stored| stored.map(|json| json.0));
+        let author = if row.get(8)? { Author::Member } else { Author::Model };
         Ok(Memory {
             profile: profile(0)?,
             turns: row.get(1)?,
             summarized_turns: row.get(2)?,
             offered: profile(3)?,
             offered_at: row.get(4)?,
-            hidden: row.get(5)?, hidden_card: profile(6)?, times_hidden: row.get(7)?,
+            hidden: row.get(5)?, hidden_card: profile(6)?.map(|profile| Card { profile, author }), times_hidden: row.get(7)?,
         })
     })?
     .with_context(|| format!("there is no member {member}"))
@@ -69,10 +71,15 @@ pub(super) fn count_hiding(tx: &Tx<'_>, member: MemberId) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn set_hidden(tx: &Tx<'_>, member: MemberId, hidden: bool, card: Option<&Profile>) -> Result<()> {
+pub(super) fn set_hidden(tx: &Tx<'_>, member: MemberId, hidden: bool, card: Option<&Card>) -> Result<()> {
     tx.run(
-        "UPDATE memories SET hidden = ?1, hidden_card = ?2 WHERE member_id = ?3",
-        (hidden, card.map(Json), member),
+        "UPDATE memories SET hidden = ?1, hidden_card = ?2, hidden_card_is_typed = ?3 WHERE member_id = ?4",
+        (
+            hidden,
+            card.map(|card| Json(&card.profile)),
+            card.is_none_or(|card| card.author == Author::Member),
+            member,
+        ),
     )?;
     Ok(())
 }
@@ -110,7 +117,7 @@ pub fn numbered_insights(db: &Db, member: MemberId, limit: u32) -> Result<Vec<(i
 
 /// Returns what it said.
 pub fn drop_insight(tx: &Tx<'_>, member: MemberId, id: i64) -> Result<Option<String>> {
-    tx.value("DELETE FROM insights WHERE id = ? AND member_id = ? RETURNING insight", [id, member])
+    tx.value("DELETE FROM insights WHERE id = ? AND member_id = ? RETURNING insight", (id, member))
 }
 
 /// Drops the summary and any offer that was made from it, and returns what it said.
@@ -120,19 +127,48 @@ pub fn drop_summary(tx: &Tx<'_>, member: MemberId) -> Result<Option<String>> {
         "UPDATE memories SET profile = NULL, offered = NULL, summarized_turns = turns WHERE member_id = ?",
         [member],
     )?;
-    super::consent::withdraw_card_offers(tx, member).map(|()| summary)
+    proposals::withdraw_cards(tx, member).map(|()| summary)
 }
 
-pub fn clear(tx: &Tx<'_>, member: MemberId) -> Result<()> {
-    drop_summary(tx, member)?;
-    tx.run("DELETE FROM insights WHERE member_id = ?", [member])?;
-    age_activity(tx, member..=member, Millis::MAX)
+/// The other members whom a member's insights name.
+pub fn insights_about(db: &Db, member: MemberId) -> Result<About> {
+    let lists: Vec<About> =
+        db.all("SELECT about FROM insights WHERE member_id = ? AND about IS NOT NULL", [member], |row| {
+            row.get(0)
+        })?;
+    Ok(About(lists.into_iter().flat_map(|about| about.0).collect()))
 }
 
-pub fn age_activity(tx: &Tx<'_>, members: RangeInclusive<MemberId>, before: Millis) -> Result<()> {
+/// Records which other members an insight names.
+pub fn tag_insight(tx: &Tx<'_>, member: MemberId, insight: &str, about: &About) -> Result<()> {
+    if about.is_empty() {
+        return Ok(());
+    }
+    tx.run("UPDATE insights SET about = ? WHERE member_id = ? AND insight = ?", (about, member, insight))?;
+    mentions::note(tx, member, about)
+}
+
+/// Deletes the model's notes for `holder` that name an erased member.
+pub(super) fn forget_insights(tx: &Tx<'_>, holder: MemberId, erased: MemberId) -> Result<()> {
     tx.run(
-        "DELETE FROM activity WHERE member_id BETWEEN ? AND ? AND created_at < ?",
-        [*members.start(), *members.end(), before],
+        "DELETE FROM insights WHERE member_id = ? AND ? IN (SELECT value FROM json_each(about))",
+        (holder, erased),
+    )
+    .map(drop)
+}
+
+pub(super) fn clear_insights(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    tx.run("DELETE FROM insights WHERE member_id = ?", [member]).map(drop)
+}
+
+pub(super) fn clear_activity(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    tx.run("DELETE FROM activity WHERE member_id = ?", [member]).map(drop)
+}
+
+pub(super) fn age_activity(tx: &Tx<'_>, rows: RangeInclusive<i64>, before: Millis) -> Result<()> {
+    tx.run(
+        "DELETE FROM activity WHERE rowid BETWEEN ? AND ? AND created_at < ?",
+        (*rows.start(), *rows.end(), before),
     )
     .map(drop)
 }

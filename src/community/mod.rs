@@ -1,4 +1,4 @@
-//! Members and what belongs to each: a handle, a public card, private memory, and an outbox.
+//! Members and what belongs to each: a handle, a public card, private memory, and their say over both.
 
 pub mod admission;
 pub mod alerts;
@@ -11,22 +11,19 @@ pub mod directory;
 pub mod handles;
 pub mod identities;
 pub mod index;
-pub mod invites;
-pub mod keys;
 pub mod made_up;
 pub mod members;
 pub mod memory;
+pub mod names;
 pub mod offers;
 pub mod organisers;
-pub mod outbox;
 pub mod participation;
+mod parts;
 mod profile;
+pub mod proposals;
 pub mod reports;
-pub mod terms;
-pub mod tokens;
-pub mod transcript;
 
-pub use profile::Profile;
+pub use parts::{LAST_PARTS, PARTS};
+pub use profile::{Author, Card, Profile};
 
-/// A member's identity. It never changes and is never reused.
-pub type MemberId = i64;
+pub use crate::ids::MemberId;

@@ -1,15 +1,12 @@
 //! When a private summary may become a card, and asking the member whether it should.
 
 use anyhow::Result;
-use serde_json::json;
 
-use super::cards::{self, Author, Card};
-use super::consent::{self, Subject};
-use super::directory::{self, Person};
-use super::outbox::Route;
-use super::{MemberId, Profile, members, memory};
+use super::proposals::Proposal;
+use super::{Author, Card, MemberId, Profile, cards, consent, members, memory};
 use crate::clock::{self, DAY};
 use crate::config::Consent;
+use crate::delivery::Route;
 use crate::store::Tx;
 
 /// Publishes or offers a new summary, unless that would nag or overrule the member.
@@ -30,17 +27,6 @@ pub fn consider(tx: &Tx<'_>, member: MemberId, profile: &Profile, consent: Conse
 
 /// Shows `profile` exactly as others would see it, with Publish and Not now.
 pub fn offer(tx: &Tx<'_>, member: MemberId, route: &Route, profile: &Profile, author: Author) -> Result<()> {
-    let person = directory::person(tx, member)?;
-    let is_update = person.card.is_some();
     memory::note_offer(tx, member, profile)?;
-    let values =
-        json!({ "person": Person { card: Some(profile.clone()), ..person }, "is_update": is_update });
-    consent::propose(
-        tx,
-        member,
-        route,
-        &Subject::Card(Card { profile: profile.clone(), author }),
-        "card_offer",
-        values,
-    )
+    consent::propose(tx, member, route, &Proposal::Card(Card { profile: profile.clone(), author }))
 }

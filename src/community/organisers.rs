@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{MemberId, admission};
+use super::{MemberId, members};
 use crate::store::{self, Db, Tx};
 
 const OPERATOR: &str = "operator";
@@ -23,14 +23,14 @@ pub fn set(tx: &Tx<'_>, member: MemberId, is_organiser: bool) -> Result<bool> {
 }
 
 /// Whether any can be notified. The web chat shows an alert only to someone who is looking.
-pub fn any_on_telegram(db: &Db) -> Result<bool> {
-    db.exists("SELECT 1 FROM members CROSS JOIN accounts ON member_id = id WHERE is_organiser AND channel = 'telegram' AND reachable", [])
+pub fn any_notifiable(db: &Db) -> Result<bool> {
+    db.exists("SELECT 1 FROM members WHERE is_organiser AND EXISTS (SELECT 1 FROM open_chats WHERE member_id = members.id AND notifies)", [])
 }
 
-/// The member that the operator is, on either channel.
+/// The member that the operator is, on any channel.
 pub fn operator(db: &Db) -> Result<Option<MemberId>> {
     let Some(member) = store::value(db, OPERATOR)?.and_then(|id| id.parse().ok()) else { return Ok(None) };
-    Ok(admission::is_in(db, member)?.then_some(member))
+    Ok(members::is_in(db, member)?.then_some(member))
 }
 
 pub fn set_operator(tx: &Tx<'_>, member: MemberId) -> Result<()> {

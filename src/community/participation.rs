@@ -56,7 +56,7 @@ pub fn in_rounds(db: &Db) -> Result<Vec<MemberId>> {
     db.all(
         "SELECT member_id FROM participation JOIN cards USING (member_id)
          WHERE in_rounds AND NOT is_paused
-             AND EXISTS (SELECT 1 FROM accounts WHERE accounts.member_id = participation.member_id AND reachable)",
+             AND EXISTS (SELECT 1 FROM open_chats WHERE open_chats.member_id = participation.member_id)",
         [],
         |row| row.get(0),
     )

@@ -13,6 +13,20 @@ pub struct Profile {
     pub looking_for: String,
 }
 
+/// A profile that others can read, or could.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Card {
+    pub profile: Profile,
+    pub author: Author,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Author {
+    Member,
+    Model,
+}
+
 impl Profile {
     pub const SUMMARY_CHARS: usize = 1000;
 

@@ -1,24 +1,26 @@
 //! A member's complaint about another, and what an organiser makes of it.
 
 use anyhow::Result;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::directory::{self, Person};
-use super::outbox::{Route, Step};
 use super::{MemberId, admission, members, organisers};
 use crate::clock::{self, DAY, Millis};
+use crate::delivery::buttons::Step;
+use crate::delivery::{Action, Choice, Message, Route};
+use crate::ids::{IdentityId, ReportId};
 use crate::store::{Db, Tx};
+use crate::wording::Key;
 
-pub const PREFIX: &str = "report:";
 pub const REASON_CHARS: usize = 1000;
-const MOST_A_DAY: u32 = 5;
+const MAX_A_DAY: u32 = 5;
 /// The most that a new organiser is shown of what has piled up.
-const MOST_SHOWN: u32 = 10;
+const MAX_SHOWN: u32 = 10;
 const KEPT_FOR: Millis = 365 * DAY;
 
 #[derive(Serialize)]
 pub struct Report {
-    pub id: i64,
+    pub id: ReportId,
     pub by: Person,
     pub about: Person,
     pub reason: String,
@@ -26,10 +28,21 @@ pub struct Report {
     pub created_at: Millis,
 }
 
+/// An organiser's tap under a report.
+#[derive(Deserialize, Serialize)]
+pub struct Tap {
+    report: ReportId,
+    is_ban: bool,
+}
+
+impl Action for Tap {
+    const KIND: &str = "report";
+}
+
 /// Tells the organisers. Returns false if the member has made too many today.
-pub fn file(tx: &Tx<'_>, member: MemberId, reported: i64, reason: &str) -> Result<bool> {
+pub fn file(tx: &Tx<'_>, member: MemberId, reported: IdentityId, reason: &str) -> Result<bool> {
     let recent = "SELECT 1 FROM reports WHERE member_id = ? AND created_at > ? LIMIT 1 OFFSET ?";
-    if tx.exists(recent, (member, clock::now() - DAY, MOST_A_DAY - 1))? {
+    if tx.exists(recent, (member, clock::now() - DAY, MAX_A_DAY - 1))? {
         return Ok(false);
     }
     let id = tx.insert(
@@ -53,10 +66,15 @@ pub fn appoint(tx: &Tx<'_>, organiser: MemberId) -> Result<()> {
     if !organisers::set(tx, organiser, true)? {
         return Ok(());
     }
-    members::tell(tx, organiser, "organiser_welcome", ())?;
+    members::send_text(tx, organiser, Key::OrganiserWelcome, ())?;
+    show_open(tx, organiser)
+}
+
+/// Shows an organiser the newest of the reports that no one has dealt with.
+pub fn show_open(tx: &Tx<'_>, organiser: MemberId) -> Result<()> {
     let open = tx.all(
         "SELECT id FROM reports WHERE outcome IS NULL ORDER BY id DESC LIMIT ?",
-        [MOST_SHOWN],
+        [MAX_SHOWN],
         |row| row.get(0),
     )?;
     open.into_iter()
@@ -64,48 +82,45 @@ pub fn appoint(tx: &Tx<'_>, organiser: MemberId) -> Result<()> {
         .try_for_each(|id| get(tx, id)?.map_or(Ok(()), |report| show(tx, organiser, &report)))
 }
 
-/// Makes anew a report that was on its way to `route`, with a button whose value ended in `choice`.
-pub fn show_again(tx: &Tx<'_>, route: &Route, choice: &str) -> Result<()> {
-    get(tx, parse(choice).0)?.map_or(Ok(()), |report| show_at(tx, route, &report))
-}
-
-fn parse(choice: &str) -> (i64, &str) {
-    choice.split_once(':').map_or((0, ""), |(id, action)| (id.parse().unwrap_or(0), action))
+/// Shows the open reports about an erased member anew, without their name, so that they can still be banned.
+pub(super) fn show_again_about(tx: &Tx<'_>, erased: MemberId) -> Result<()> {
+    let open = "SELECT id FROM reports WHERE reported_id = ? AND outcome IS NULL ORDER BY id LIMIT ?";
+    for id in tx.all(open, (erased, MAX_SHOWN), |row| row.get(0))? {
+        for report in get(tx, id)?.iter() {
+            organisers::all(tx)?.into_iter().try_for_each(|organiser| show(tx, organiser, report))?;
+        }
+    }
+    Ok(())
 }
 
 fn show(tx: &Tx<'_>, organiser: MemberId, report: &Report) -> Result<()> {
-    members::home(tx, organiser)?
-        .filter(|_| organiser != report.about.id)
-        .map_or(Ok(()), |home| show_at(tx, &home, report))
+    if organiser == report.about.id {
+        return Ok(());
+    }
+    let choice = |(label, is_ban)| Choice::new(label, &Tap { report: report.id, is_ban });
+    let choices = [(Key::ButtonBan, true), (Key::ButtonDismiss, false)].map(choice);
+    let choices = choices.into_iter().skip(usize::from(report.about.is_agent));
+    members::send(tx, organiser, Message::new(Key::ReportReceived, report).asking(choices))
 }
 
-fn show_at(tx: &Tx<'_>, home: &Route, report: &Report) -> Result<()> {
-    let actions = if report.about.is_agent { &["dismiss"][..] } else { &["ban", "dismiss"] };
-    let choices = actions.iter().map(|action| home.choice(action, format!("{PREFIX}{}:{action}", report.id)));
-    home.ask(tx, "report_received", report, choices.collect::<Result<_>>()?)
-}
-
-/// Takes an organiser's tap, of which `choice` is the part after [`PREFIX`].
-pub fn tap(tx: &Tx<'_>, member: MemberId, route: &Route, choice: &str) -> Result<Step> {
-    let (id, action) = parse(choice);
-    let report = match get(tx, id)? {
+pub fn tap(tx: &Tx<'_>, member: MemberId, route: &Route, Tap { report, is_ban }: Tap) -> Result<Step> {
+    let report = match get(tx, report)? {
         Some(report) if organisers::is_one(tx, member)? && report.about.id != member => report,
-        _ => return route.remark("tap_closed"),
+        _ => return Step::notice(Key::TapClosed),
     };
-    let is_ban = action == "ban" && !report.about.is_agent;
     if report.outcome.is_some() {
-        return route.remark("report_settled");
+        return Step::notice(Key::ReportSettled);
     }
     if is_ban && organisers::is_one(tx, report.about.id)? {
-        return route.remark("ban_organiser");
+        return Step::notice(Key::BanOrganiser);
     }
     if is_ban {
         ban(tx, report.about.id)?;
-        route.tell(tx, "ban_set", &report.about)?;
+        route.send_text(tx, Key::BanSet, &report.about)?;
     } else {
         dismiss(tx, report.id)?;
     }
-    Ok(Step::Taken)
+    Ok(Step::Answered)
 }
 
 /// Bans a member, which settles every report about them.
@@ -115,11 +130,11 @@ pub fn ban(tx: &Tx<'_>, member: MemberId) -> Result<()> {
         .map(drop)
 }
 
-pub fn dismiss(tx: &Tx<'_>, id: i64) -> Result<()> {
+pub fn dismiss(tx: &Tx<'_>, id: ReportId) -> Result<()> {
     tx.run("UPDATE reports SET outcome = 'dismissed' WHERE id = ? AND outcome IS NULL", [id]).map(drop)
 }
 
-pub fn get(db: &Db, id: i64) -> Result<Option<Report>> {
+pub fn get(db: &Db, id: ReportId) -> Result<Option<Report>> {
     let found = db.one(
         "SELECT member_id, reported_id, reason, outcome, created_at FROM reports WHERE id = ?",
         [id],

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
-use crate::community::outbox::Route;
-use crate::community::{MemberId, members, tokens};
+use crate::auth::tokens;
+use crate::community::{MemberId, members};
+use crate::delivery::{Route, accounts};
 use crate::jobs::JobId;
 use crate::store::{Db, Json, Tx};
 use crate::text;
@@ -34,7 +35,13 @@ impl Caller {
     pub fn with_personal_token(db: &Db, token: &str) -> Result<Option<Self>> {
         tokens::owner(db, token)?
             .map(|member| {
-                Ok(Self { member, route: members::home(db, member)?, turn: None, is_guided: false })
+                let is_reachable = accounts::is_reachable(db, member)?;
+                Ok(Self {
+                    member,
+                    route: members::home(db, member)?.filter(|_| is_reachable),
+                    turn: None,
+                    is_guided: false,
+                })
             })
             .transpose()
     }

@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::community::directory::{self, Person};
-use crate::community::{organisers, terms};
+use crate::community::organisers;
 use crate::config::Settings;
 use crate::engine::window;
+use crate::search::terms;
 use crate::store::Db;
 
 pub const TOOL: &str = "ask_about_community";

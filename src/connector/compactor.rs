@@ -5,9 +5,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 
+use super::Connector;
 use super::metering::Payer;
-use super::{Connector, after_fault};
 use crate::community::MemberId;
+use crate::connector::metering::after_fault;
 use crate::engine::Compaction;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::store::Tx;
@@ -31,8 +32,8 @@ impl Handler for Compactor {
     async fn run(&self, job: &Job) -> Result<Outcome> {
         let (connector, payer, plan) = (&self.0, Payer::new(job.key.parse()?), job.payload()?);
         let (compacted, charge) = connector
-            .metered(&connector.config.get(), payer, async |errand| {
-                connector.engine.compact(errand, plan).await
+            .metered(&connector.config.get(), payer, async |context| {
+                connector.engine.compact(context, plan).await
             })
             .await;
         let next = compacted.map_or_else(|fault| after_fault(&fault, job.failures), |_| Next::Done);

@@ -5,8 +5,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::grounding::ledger::Entry;
+use crate::ids::MemberId;
 use crate::jobs::JobId;
 use crate::store::{Db, Json, Tx};
+
+const GONE: &str = "they have left the community";
 
 /// Commits an effect together with its result. A repeat of the call only gets that result.
 pub fn once(
@@ -60,9 +63,27 @@ pub fn note(tx: &Tx<'_>, turn: JobId, entry: &Entry, arguments: &str) -> Result<
 /// What [`note`] has kept, oldest first.
 pub fn noted(db: &Db, turn: JobId) -> Result<Vec<Entry>> {
     db.all(
-        "SELECT result FROM tool_results WHERE job_id = ? AND call -> '$.noted' IS NOT NULL ORDER BY rowid",
+        "SELECT result FROM tool_results WHERE job_id = ? AND call -> '$.noted' IS NOT NULL AND result -> 'tool' IS NOT NULL ORDER BY rowid",
         [turn],
         |row| row.get(0).map(|Json(entry)| entry),
+    )
+}
+
+/// Blanks the results in others' turns that are about an erased member. What those calls did stays done.
+pub fn erase(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    tx.run(
+        "UPDATE tool_results SET result = json_object('error', ?2)
+         WHERE EXISTS (SELECT 1 FROM json_tree(result) WHERE atom = ?1 AND (fullkey GLOB '*about_id*' OR path = '$.about'))",
+        (member, GONE),
+    )
+    .map(drop)
+}
+
+/// Whether a turn's present run has had a result that [`erase`] has since blanked. A remote run's results pass only through here.
+pub fn has_recalled(db: &Db, turn: JobId) -> Result<bool> {
+    db.exists(
+        "SELECT 1 FROM tool_results WHERE job_id = ? AND NOT inherited AND result ->> 'error' = ?",
+        (turn, GONE),
     )
 }
 

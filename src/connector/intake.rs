@@ -1,134 +1,121 @@
 //! Takes in what a member sent, inside the transaction in which their channel accepts it.
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::admitting;
+use super::inbound::{Inbound, Input, Voice, Words};
 use super::limits::{self, Pace};
+use super::quoting::{self, Addressee};
 use super::requests::{self, Action};
 use super::sharing::{self, Shared};
-use super::voice::{MOST_SECONDS, Voice};
-use super::{door, turn};
-use crate::clock::Millis;
-use crate::community::members::{self, Account};
-use crate::community::outbox::{Channel, Route};
-use crate::community::{reports, tokens};
+use super::turn::batch;
+use super::voice::MAX_SECONDS;
+use crate::auth::{self, tokens};
+use crate::community::reports;
 use crate::config::Settings;
+use crate::delivery::{ChannelId, Chat, Route, Text, accounts, buttons, transcript};
 use crate::engine::{Engine, Usage};
-use crate::messaging::{inbox, replies};
+use crate::ids::{LineId, MemberId};
+use crate::messaging::inbox;
 use crate::store::Tx;
+use crate::text;
+use crate::wording::Key;
 
-/// Something that a person did in a private chat.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Inbound {
-    pub account: Account,
-    pub route: Route,
-    pub sent_at: Millis,
-    pub input: Input,
-}
+/// The commands that use an invite, or pass one to people. What any other is given may reach a model.
+const CARRY_INVITES: [&str; 3] = ["start", "send", "announce"];
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub enum Input {
-    Text {
-        text: String,
-        /// The channel may have cut a longer text here.
-        may_continue: bool,
-        /// The channel's receipt for the message that it replies to, and the reply's own words if it is only words.
-        reply: Option<(String, Option<String>)>,
-    },
-    Command {
-        name: String,
-        arguments: String,
-    },
-    Tap {
-        choice: String,
-        receipt: Value,
-    },
-    /// One that was not transcribed.
-    Voice(Voice),
-    Unreadable,
-}
-
-/// What the channel found out before handing something over.
+/// What was found out about a message before it is taken in.
 #[derive(Clone, Copy, Default)]
 pub struct Prepared {
-    /// Whether the sender is in the community's group, if it asked.
+    /// Whether the sender is in the community's group, if their channel was asked.
     pub is_in_group: Option<bool>,
     /// What transcribing cost.
     pub usage: Usage,
 }
 
-impl Inbound {
-    pub fn invite_code(&self) -> Option<&str> {
-        match &self.input {
-            Input::Command { name, arguments } if name == "start" && !arguments.is_empty() => Some(arguments),
-            _ => None,
-        }
-    }
-}
-
-pub fn accept(tx: &Tx<'_>, settings: &Settings, inbound: Inbound, prepared: Prepared) -> Result<()> {
-    let Some(entry) = door::enter(tx, settings, &inbound, prepared.is_in_group)? else { return Ok(()) };
-    let (arrival, Inbound { route, sent_at, input, .. }) = (&entry.arrival, inbound);
-    let (member, route) = (arrival.member, Route { language: arrival.language.clone(), ..route });
+pub fn take_in(tx: &Tx<'_>, settings: &Settings, inbound: &Inbound, prepared: Prepared) -> Result<()> {
+    let Some(entry) = admitting::admit(tx, settings, inbound, prepared.is_in_group)? else { return Ok(()) };
+    let member = entry.arrival.member;
+    let mut route = Route { language: entry.arrival.language, ..inbound.reply_route(Some(member)) };
     limits::record_usage(tx, member, prepared.usage)?;
-    if arrival.needs_name_check {
+    if entry.arrival.needs_name_check {
         sharing::share(tx, settings, member, &route, &Shared::Name)?;
     }
-    if arrival.is_back {
-        inbox::push_pending(tx, member)?;
-    }
+    reopen(tx, &inbound.channel, member)?;
     if entry.is_appointed {
         reports::appoint(tx, member)?;
         if !entry.is_new {
             return Ok(());
         }
     }
-    let reply = match &input {
-        Input::Text { reply: Some((receipt, words)), .. } => Some((receipt, words.as_deref())),
-        Input::Voice(Voice { reply: Some(receipt), .. }) => Some((receipt, None)),
-        _ => None,
-    };
-    if let Some((receipt, words)) = reply
-        && let Some(target) = replies::target(tx, &route, receipt)?
-    {
-        let action = match words {
-            Some(words) => Action::Reply { target, text: tokens::scrub(words) },
-            None => Action::Say(route.say("reply_not_text", ())?),
-        };
-        return requests::enqueue(tx, member, route, action);
-    }
-    // About three quarters of the context, which leaves the rest for the prompt.
-    let most_bytes = settings.model.context_tokens.get() as usize * 3;
-    let action = match input {
-        Input::Text { .. } if !Engine::is_configured(settings) => Action::Say(route.say("no_model", ())?),
-        Input::Text { text, .. } if text.len() > most_bytes => Action::Say(route.say("turn_too_long", ())?),
-        Input::Text { text, may_continue, .. } => {
-            match limits::count_message(tx, &settings.limits, member, sent_at)? {
-                Pace::Within => return turn::enqueue(tx, member, route, tokens::scrub(&text), may_continue),
-                Pace::JustOver => Action::Say(
-                    route.say("limit_messages", json!({ "first": crate::text::one_line(&text, 40) }))?,
-                ),
+    // Someone who is shut out is answered, but cannot have anything stored.
+    let line = if entry.is_welcome { record(tx, member, inbound)? } else { None };
+
+    let say = |key, values| Action::Say(Text::Wording { key, values });
+    let action = match (&inbound.input, quoting::addressee(tx, member, inbound)?) {
+        (_, Addressee::Gone) => Action::Say(Key::ReplyGone.into()),
+        (Input::Text(Words { text, is_caption: false, transcript: None, .. }), Addressee::Other(target)) => {
+            Action::Reply { target, text: tokens::scrub(text) }
+        }
+        (_, Addressee::Other(_)) => Action::Say(Key::ReplyNotText.into()),
+        (Input::Text(_), _) if !Engine::is_configured(settings) => Action::Say(Key::NoModel.into()),
+        (Input::Text(words), _) => {
+            let (text, about) = quoting::for_model(tx, member, inbound, words)?;
+            // About three quarters of the context, which leaves the rest for the prompt.
+            if text.len() > settings.model.context_tokens.get() as usize * 3 {
+                return requests::enqueue(tx, member, route, Action::Say(Key::TurnTooLong.into()));
+            }
+            match limits::count_message(tx, &settings.limits, member, inbound.sent_at)? {
+                Pace::Within => return batch::enqueue(tx, member, route, text, about, words.may_continue),
+                Pace::JustOver => {
+                    say(Key::LimitMessages, json!({ "first": text::one_line(&words.said(), 40) }))
+                }
                 Pace::Over => return Ok(()),
             }
         }
-        Input::Command { name, arguments } => Action::Command { name, arguments },
-        Input::Tap { choice, receipt } => Action::Tap { choice, receipt },
-        Input::Voice(Voice { seconds, .. }) => Action::Say(route.say(
-            "voice_failed",
-            json!({ "minutes": (seconds > MOST_SECONDS).then_some(MOST_SECONDS / 60) }),
-        )?),
-        Input::Unreadable => Action::Say(route.say("unreadable", ())?),
+        (Input::Command { name, arguments }, _) => {
+            route.command = line;
+            let arguments = if CARRY_INVITES.contains(&name.as_str()) {
+                arguments.clone()
+            } else {
+                auth::scrub(tx, arguments)?
+            };
+            Action::Command { name: name.clone(), arguments }
+        }
+        (Input::Tap { choice, receipt }, _) => {
+            Action::Tap { tapped: buttons::find(tx, member, choice)?, receipt: receipt.clone() }
+        }
+        (Input::Voice(Voice { seconds, .. }), _) => {
+            say(Key::VoiceFailed, json!({ "minutes": (*seconds > MAX_SECONDS).then_some(MAX_SECONDS / 60) }))
+        }
+        (Input::Unreadable, _) => Action::Say(Key::Unreadable.into()),
     };
     requests::enqueue(tx, member, route, action)
 }
 
-/// Records that an account blocked or unblocked the bot. On return, what was kept for them is sent.
-pub fn set_reachable(tx: &Tx<'_>, channel: Channel, address: &str, reachable: bool) -> Result<()> {
-    if let Some(member) = members::set_reachable(tx, channel, address, reachable)?
-        && reachable
-    {
-        inbox::push_pending(tx, member)?;
+/// Adds what a member typed or said to their transcript.
+fn record(tx: &Tx<'_>, member: MemberId, inbound: &Inbound) -> Result<Option<LineId>> {
+    let said = match &inbound.input {
+        Input::Text(words) => words.said(),
+        // A link sent that, not the member.
+        Input::Command { .. } if inbound.invite_code().is_some() => return Ok(None),
+        Input::Command { name, arguments } => format!("/{name} {arguments}").trim_end().into(),
+        _ => return Ok(None),
+    };
+    transcript::add_own(tx, member, auth::scrub(tx, &said)?).map(Some)
+}
+
+/// Records that someone has blocked or unblocked the bot `channel`. On their return, what was kept for them is sent.
+pub fn set_chat_open(tx: &Tx<'_>, channel: &ChannelId, chat: &Chat, is_open: bool) -> Result<()> {
+    match accounts::owner(tx, chat)? {
+        Some(member) if is_open => reopen(tx, channel, member),
+        Some(member) => accounts::set_open(tx, channel, member, false),
+        None => Ok(()),
     }
-    Ok(())
+}
+
+fn reopen(tx: &Tx<'_>, channel: &ChannelId, member: MemberId) -> Result<()> {
+    accounts::set_open(tx, channel, member, true)?;
+    inbox::push_pending(tx, member)
 }

@@ -1,6 +1,8 @@
 //! How much a member, and the community, may ask of the model.
 
 use anyhow::Result;
+use rusqlite::ToSql;
+use rusqlite::types::ToSqlOutput;
 
 use crate::clock::{self, DAY, MINUTE, Millis};
 use crate::community::MemberId;
@@ -8,8 +10,21 @@ use crate::config::Limits;
 use crate::engine::Usage;
 use crate::store::{Db, Tx};
 
-pub const EVERYONE: MemberId = 0;
 const USAGE_KEPT_DAYS: i64 = 400;
+
+/// Whose tokens are counted.
+#[derive(Clone, Copy)]
+pub enum Spender {
+    Community,
+    One(MemberId),
+}
+
+impl ToSql for Spender {
+    /// The community's total is stored under an id that is no one's.
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        if let Self::One(id) = self { id.to_sql() } else { Ok(0.into()) }
+    }
+}
 
 #[derive(PartialEq, Eq)]
 pub enum Pace {
@@ -61,31 +76,36 @@ pub fn count_message(tx: &Tx<'_>, limits: &Limits, member: MemberId, sent_at: Mi
     })
 }
 
-pub fn spent(db: &Db, limits: &Limits, member: MemberId) -> Result<Option<Spent>> {
+/// `member` is `None` for someone who has yet to become one.
+pub fn spent(db: &Db, limits: &Limits, member: Option<MemberId>) -> Result<Option<Spent>> {
     let is_past = |(prompt, completion): (i64, i64), most: u64| {
         most > 0 && (prompt + completion).unsigned_abs() >= most
     };
-    let (all, budget) = (used_today(db, EVERYONE)?, limits.dollars_per_day.get());
+    let (all, budget) = (used_today(db, Spender::Community)?, limits.dollars_per_day.get());
     Ok(if is_past(all, limits.tokens_per_day) {
         Some(Spent::Community)
     } else if budget > 0.0 && limits.cost(all.0, all.1) >= budget {
         Some(Spent::Budget)
     } else {
-        is_past(used_today(db, member)?, limits.member_tokens_per_day).then_some(Spent::Member)
+        is_past(
+            member.map_or(Ok((0, 0)), |member| used_today(db, Spender::One(member)))?,
+            limits.member_tokens_per_day,
+        )
+        .then_some(Spent::Member)
     })
 }
 
 /// Prompt and completion tokens.
-pub fn used_today(db: &Db, whose: MemberId) -> Result<(i64, i64)> {
+pub fn used_today(db: &Db, whose: Spender) -> Result<(i64, i64)> {
     let query = "SELECT prompt_tokens, completion_tokens FROM usage WHERE member_id = ? AND day = ?";
-    Ok(db.one(query, [whose, today()], |row| row.try_into())?.unwrap_or_default())
+    Ok(db.one(query, (whose, today()), |row| row.try_into())?.unwrap_or_default())
 }
 
 /// Each day from `day` on that has any, with its prompt and completion tokens.
-pub fn used_since(db: &Db, whose: MemberId, day: i64) -> Result<Vec<(i64, i64, i64)>> {
+pub fn used_since(db: &Db, whose: Spender, day: i64) -> Result<Vec<(i64, i64, i64)>> {
     db.all(
         "SELECT day, prompt_tokens, completion_tokens FROM usage WHERE member_id = ? AND day >= ?",
-        [whose, day],
+        (whose, day),
         |row| row.try_into(),
     )
 }
@@ -94,7 +114,7 @@ pub fn used_since(db: &Db, whose: MemberId, day: i64) -> Result<Vec<(i64, i64, i
 pub fn should_tell(tx: &Tx<'_>, member: MemberId) -> Result<bool> {
     let changed = tx.run(
         "INSERT INTO allowances (member_id, told_on_day) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET told_on_day = ?2 WHERE told_on_day != ?2",
-        [member, today()],
+        (member, today()),
     )?;
     Ok(changed > 0)
 }
@@ -103,10 +123,12 @@ pub fn record_usage(tx: &Tx<'_>, member: MemberId, usage: Usage) -> Result<()> {
     if usage.prompt_tokens == 0 && usage.completion_tokens == 0 {
         return Ok(());
     }
-    [member, EVERYONE].into_iter().try_for_each(|whose| add_usage(tx, whose, today(), usage))
+    [Spender::One(member), Spender::Community]
+        .into_iter()
+        .try_for_each(|whose| add_usage(tx, whose, today(), usage))
 }
 
-pub fn add_usage(tx: &Tx<'_>, whose: MemberId, day: i64, usage: Usage) -> Result<()> {
+pub fn add_usage(tx: &Tx<'_>, whose: Spender, day: i64, usage: Usage) -> Result<()> {
     tx.run(
         "INSERT INTO usage (day, member_id, prompt_tokens, completion_tokens) VALUES (?1, ?2, ?3, ?4)
          ON CONFLICT DO UPDATE SET prompt_tokens = prompt_tokens + ?3, completion_tokens = completion_tokens + ?4",
@@ -117,7 +139,7 @@ pub fn add_usage(tx: &Tx<'_>, whose: MemberId, day: i64, usage: Usage) -> Result
 
 /// Today's stays, in case they return. The community's total keeps all that they spent.
 pub fn erase_usage(tx: &Tx<'_>, member: MemberId) -> Result<()> {
-    tx.run("DELETE FROM usage WHERE member_id = ? AND day < ?", [member, today()]).map(drop)
+    tx.run("DELETE FROM usage WHERE member_id = ? AND day < ?", (member, today())).map(drop)
 }
 
 pub fn prune_usage(tx: &Tx<'_>) -> Result<()> {

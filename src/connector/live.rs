@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use super::grounding::Evidence;
 use crate::community::MemberId;
-use crate::community::outbox::Route;
+use crate::delivery::Route;
 use crate::jobs::JobId;
 
 #[derive(Clone, Default)]
@@ -61,9 +61,9 @@ impl LiveTurns {
         self.0.turns.lock().iter().map(|(id, turn)| (*id, turn.clone())).collect()
     }
 
-    /// The turn that is being worked on for `address`.
-    pub fn at(&self, address: &str) -> Option<Arc<LiveTurn>> {
-        self.0.turns.lock().values().find(|turn| turn.route.address == address).cloned()
+    /// The turn that is being worked on for `member`.
+    pub fn of(&self, member: MemberId) -> Option<Arc<LiveTurn>> {
+        self.0.turns.lock().values().find(|turn| turn.member == member).cloned()
     }
 
     pub(super) fn begin(&self, id: JobId, member: MemberId, route: Route) -> Listing<'_> {

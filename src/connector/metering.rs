@@ -5,8 +5,12 @@ use anyhow::Result;
 use super::{Connector, limits};
 use crate::community::{MemberId, identities, members};
 use crate::config::Settings;
-use crate::engine::{Errand, Fault, Meter, Unattended, Usage};
+use crate::engine::{CallContext, Meter, ModelError, NoTools, Usage};
+use crate::jobs::Next;
 use crate::store::Tx;
+
+/// An unusable answer may be bad luck, but the same again is paid for again.
+const UNUSABLE_ATTEMPTS: u32 = 3;
 
 /// Whose allowance pays: a member's or an agent's.
 #[derive(Clone, Copy)]
@@ -42,26 +46,42 @@ impl Charge {
 }
 
 impl Connector {
-    /// Runs `work` with what the engine needs, unless an allowance is used up, which is [`Fault::OverLimit`].
+    /// Runs `work` with what the engine needs, unless its payer is shut out or an allowance is used up.
     pub(super) async fn metered<T>(
         &self,
         settings: &Settings,
         payer: Payer,
-        work: impl AsyncFnOnce(Errand<'_>) -> Result<T, Fault>,
-    ) -> (Result<T, Fault>, Charge) {
+        work: impl AsyncFnOnce(CallContext<'_>) -> Result<T, ModelError>,
+    ) -> (Result<T, ModelError>, Charge) {
         let (allowed, meter) = (settings.limits.clone(), Meter::default());
         let account = self.store.read(move |db| {
             let identity = identities::get(db, payer.id)?;
-            let uid = if identity.is_agent { identity.uid } else { members::get(db, payer.id)?.uid };
-            Ok((uid, limits::spent(db, &allowed, payer.id)?))
+            let uid = if identity.is_agent { Some(identity.uid) } else { members::uid_if_in(db, payer.id)? };
+            Ok((uid, limits::spent(db, &allowed, Some(payer.id))?))
         });
         let result = match account.await {
             Err(error) => Err(error.into()),
-            Ok((_, Some(spent))) if !payer.has_begun => Err(Fault::OverLimit(spent.setting())),
-            Ok((uid, _)) => {
-                work(Errand { settings, member: payer.id, uid: &uid, host: &Unattended, meter: &meter }).await
+            Ok((None, _)) => Err(ModelError::ShutOut),
+            Ok((_, Some(spent))) if !payer.has_begun => Err(ModelError::OverLimit(spent.setting())),
+            Ok((Some(uid), _)) => {
+                work(CallContext { settings, member: payer.id, uid: &uid, host: &NoTools, meter: &meter })
+                    .await
             }
         };
         (result, Charge { payer: payer.id, usage: meter.total() })
+    }
+}
+
+/// What the queue should do with a job whose model call failed, after `unusable` such answers before.
+pub(super) fn after_fault(fault: &ModelError, unusable: u32) -> Next {
+    match fault {
+        ModelError::Local(error) => Next::after_error(error),
+        ModelError::ShutOut => Next::Done,
+        ModelError::OverLimit(_) => Next::WaitUntil(limits::next_reset()),
+        ModelError::Outage { retry_after, .. } => {
+            Next::Retry { reason: fault.to_string(), after: *retry_after }
+        }
+        _ if fault.is_unusable_answer() && unusable + 1 < UNUSABLE_ATTEMPTS => Next::retry(fault.to_string()),
+        _ => Next::Fail(fault.to_string()),
     }
 }

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use crate::clock::{self, DAY};
 use crate::community::members::{self, Member};
-use crate::community::{MemberId, Profile, cards, consent, memory, participation};
+use crate::community::{MemberId, Profile, cards, memory, participation, proposals};
 use crate::config::Settings;
 use crate::engine::history::{self, Thread};
+use crate::lifecycle::mentions::About;
 use crate::matching::{introductions, rounds};
 use crate::messaging::inbox;
 use crate::store::Db;
@@ -43,7 +44,7 @@ struct Record<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     next_round: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    introductions: Vec<introductions::Current>,
+    introductions: Vec<Value>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     relays_today: Vec<String>,
     relays_awaiting_their_tap: u32,
@@ -53,6 +54,8 @@ struct Record<'a> {
 pub struct Briefing {
     pub member: Member,
     pub thread: Thread,
+    /// The other members of whom the thread and the record tell.
+    pub about: About,
     record: String,
     is_new: bool,
     /// The community's questions, while the member is still to be asked them.
@@ -72,8 +75,10 @@ pub fn briefing(db: &Db, settings: &Settings, member: MemberId) -> Result<Briefi
     let is_onboarding = card.is_none() && memory.turns < ONBOARDING_TURNS;
     let questions =
         settings.community.questions().into_iter().filter(|_| is_onboarding).map(Into::into).collect();
+    let introductions = introductions::current(db, member.id)?;
+    let traffic = inbox::traffic(db, member.id, clock::now() - DAY)?;
     let next_round = settings.rounds.schedule.map(|_| rounds::next_at(db)).transpose()?.flatten();
-    let record = serde_json::to_string(&Record {
+    let record = Record {
         name: &member.name,
         handle: &member.handle,
         app_language: member.language.as_deref(),
@@ -83,11 +88,22 @@ pub fn briefing(db: &Db, settings: &Settings, member: MemberId) -> Result<Briefi
         is_paused: taking_part.is_paused,
         in_rounds: taking_part.in_rounds == Some(true),
         next_round: next_round.map(|at| settings.community.time_zone.show_with_weekday(at)),
-        introductions: introductions::current(db, member.id)?,
-        relays_today: inbox::traffic(db, member.id, clock::now() - DAY)?.iter().map(describe).collect(),
-        relays_awaiting_their_tap: consent::open_relays(db, member.id)?,
-    })?;
-    Ok(Briefing { member, thread, record, is_new, questions })
+        introductions: introductions
+            .iter()
+            .map(|one| json!({ "handle": one.handle, "stage": one.stage }))
+            .collect(),
+        relays_today: traffic.iter().map(describe).collect(),
+        relays_awaiting_their_tap: proposals::open_relays(db, member.id)?,
+    };
+    let others =
+        introductions.iter().map(|one| one.about_id).chain(traffic.iter().filter_map(|relay| relay.about_id));
+    let mut about = About(others.collect());
+    if !record.insights.is_empty() {
+        about.add(&memory::insights_about(db, member.id)?);
+    }
+    thread.exchanges.iter().for_each(|exchange| about.add(&exchange.about));
+    let record = serde_json::to_string(&record)?;
+    Ok(Briefing { member, thread, about, record, is_new, questions })
 }
 
 impl Briefing {

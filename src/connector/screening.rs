@@ -4,14 +4,15 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Connector;
+use crate::auth;
 use crate::clock::{Millis, SECOND};
-use crate::community::outbox::Route;
 use crate::community::{MemberId, members};
 use crate::config::Settings;
-use crate::safety::events::{self, Subject};
+use crate::delivery::{Message, Route};
+use crate::safety::events::{self, Screened};
 use crate::safety::{Categories, Verdict};
 use crate::store::Tx;
-use crate::wording;
+use crate::wording::Key;
 
 impl Connector {
     /// Judges a member's text, and first their name if that is still waiting: the name goes
@@ -21,7 +22,9 @@ impl Connector {
             return Ok(Verdict::Allowed);
         }
         self.screen_name(settings, member).await?;
-        Ok(self.screener.judge(settings, text, None).await?)
+        let text = text.to_owned();
+        let text = self.store.read(move |db| auth::scrub(db, &text)).await?;
+        Ok(self.screener.judge(settings, &text, None).await?)
     }
 
     pub(super) async fn screen_name(&self, settings: &Settings, member: MemberId) -> Result<()> {
@@ -33,8 +36,8 @@ impl Connector {
             .write(move |tx| {
                 match (members::settle_name(tx, member, &name, verdict == Verdict::Allowed)?, verdict) {
                     (true, Verdict::Blocked(categories)) => {
-                        events::record(tx, member, Subject::Name, &categories)?;
-                        members::tell(tx, member, "blocked_name", members::get(tx, member)?)
+                        events::record(tx, member, Screened::Name, &categories)?;
+                        members::send_text(tx, member, Key::BlockedName, members::get(tx, member)?)
                     }
                     _ => Ok(()),
                 }
@@ -43,30 +46,23 @@ impl Connector {
     }
 }
 
-/// Records a block for the operator, and returns the words for the member.
-pub fn refusal(
-    tx: &Tx<'_>,
-    member: MemberId,
-    language: Option<&str>,
-    subject: Subject,
-    categories: &Categories,
-) -> Result<String> {
+/// Records a block for the operator, and returns the message for the member.
+pub fn refusal(tx: &Tx<'_>, member: MemberId, subject: Screened, categories: &Categories) -> Result<Message> {
     events::record(tx, member, subject, categories)?;
-    wording::say(
-        language,
-        "blocked",
+    Ok(Message::new(
+        Key::Blocked,
         json!({ "subject": subject.name(), "self_harm": categories.mean_self_harm() }),
-    )
+    ))
 }
 
 pub fn refuse(
     tx: &Tx<'_>,
     member: MemberId,
     route: &Route,
-    subject: Subject,
+    subject: Screened,
     categories: &Categories,
 ) -> Result<()> {
-    route.message(refusal(tx, member, route.language.as_deref(), subject, categories)?).send(tx)
+    route.send(tx, refusal(tx, member, subject, categories)?)
 }
 
 /// How long text waits for a verdict before its sender is told.

@@ -11,20 +11,20 @@ use serde_json::json;
 
 use super::{Connector, screening};
 use crate::clock;
-use crate::community::cards::{self, Author};
-use crate::community::outbox::Route;
+use crate::community::{Author, cards};
 use crate::community::{MemberId, Profile, directory, handles, memory};
 use crate::config::Settings;
+use crate::delivery::Route;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::messaging::relay::{self, Relay, Relayed};
-use crate::messaging::replies::{self, Target};
-use crate::safety::events::Subject;
+use crate::messaging::replies::Target;
+use crate::safety::events::Screened;
 use crate::safety::{Outage, Verdict};
 use crate::store::Tx;
-use crate::wording;
+use crate::wording::{self, Key};
 
 pub const KIND: &str = "share";
-const MOST_WAITING: u32 = 50;
+const MAX_WAITING: u32 = 50;
 
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -64,7 +64,7 @@ pub fn share(
     let key = member.to_string();
     if settings.safety.url.is_none() {
         apply(tx, settings, member, route, shared)
-    } else if jobs::waiting_in(tx, KIND, &key)? < MOST_WAITING {
+    } else if jobs::waiting_in(tx, KIND, &key)? < MAX_WAITING {
         jobs::enqueue(tx, KIND, &key, &Share { member, route: route.clone(), shared: shared.clone() })
     } else {
         tell_unscreened(tx, route, shared)
@@ -74,56 +74,57 @@ pub fn share(
 fn apply(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, shared: &Shared) -> Result<()> {
     match shared {
         Shared::Name => Ok(()),
-        Shared::Reply { target, text } => replies::answer(tx, settings, member, route, target, text),
+        Shared::Reply { target, text } => relay::answer(tx, settings, member, route, target, text),
         Shared::Card { text, times_hidden } => {
             let is_overtaken = memory::get(tx, member)?.times_hidden > *times_hidden;
             cards::publish(tx, member, &typed_card(route, text)?, Author::Member)?;
             if is_overtaken {
                 return cards::hide_again(tx, member);
             }
-            route.tell(tx, "card_saved", json!({ "person": directory::person(tx, member)? }))
+            route.send_text(tx, Key::CardSaved, json!({ "person": directory::person(tx, member)? }))
         }
         Shared::Handle(handle) => {
             let status = handles::choose(tx, member, handle)?;
-            route.tell(
+            route.send_text(
                 tx,
-                "handle_result",
+                Key::HandleResult,
                 json!({ "status": status, "handle": directory::person(tx, member)?.handle }),
             )
         }
         Shared::Insight(insight) => {
-            memory::save_insight(tx, member, insight).and_then(|()| route.tell(tx, "memory_saved", ()))
+            memory::save_insight(tx, member, insight).and_then(|()| route.send_text(tx, Key::MemorySaved, ()))
         }
         Shared::Relay(relay) => match relay::send(tx, settings, member, route, relay)? {
             Relayed::NotSentUntilTheMemberTapsSend { .. } => Ok(()),
-            result => route.tell(tx, "relay_result", result),
+            result => route.send_text(tx, Key::RelayResult, result),
         },
     }
 }
 
 /// A card from its text, whose labels may be in the member's language or in English.
 pub fn typed_card(route: &Route, text: &str) -> Result<Profile> {
-    let labels = |name| Ok::<_, anyhow::Error>([route.say(name, ())?, wording::say(Some("en"), name, ())?]);
-    Ok(Profile::typed(text, &labels("label_interests")?, &labels("label_looking_for")?))
+    let labels =
+        |name| Ok::<_, anyhow::Error>([route.render(name, ())?, wording::render(Some("en"), name, ())?]);
+    Ok(Profile::typed(text, &labels(Key::LabelInterests)?, &labels(Key::LabelLookingFor)?))
 }
 
 impl Shared {
     /// What the screener is to judge, and as what. A name is read from the member's record.
-    fn content(&self) -> Option<(Subject, &str)> {
+    fn content(&self) -> Option<(Screened, &str)> {
         match self {
             Self::Name => None,
-            Self::Card { text, .. } | Self::Handle(text) => Some((Subject::Card, text)),
-            Self::Insight(text) => Some((Subject::Message, text)),
-            Self::Relay(Relay { text, .. }) | Self::Reply { text, .. } => Some((Subject::Relay, text)),
+            Self::Card { text, .. } | Self::Handle(text) => Some((Screened::Card, text)),
+            Self::Insight(text) => Some((Screened::Message, text)),
+            Self::Relay(Relay { text, .. }) | Self::Reply { text, .. } => Some((Screened::Relay, text)),
         }
     }
 }
 
 fn tell_unscreened(tx: &Tx<'_>, route: &Route, shared: &Shared) -> Result<()> {
     // A name is screened again before anything else of theirs is.
-    shared
-        .content()
-        .map_or(Ok(()), |(subject, _)| route.tell(tx, "unscreened", json!({ "subject": subject.name() })))
+    shared.content().map_or(Ok(()), |(subject, _)| {
+        route.send_text(tx, Key::Unscreened, json!({ "subject": subject.name() }))
+    })
 }
 
 pub struct Sharing(pub Arc<Connector>);
@@ -138,7 +139,7 @@ impl Handler for Sharing {
         let Share { member, route, shared } = job.payload()?;
         let settings = self.0.config.get();
         let (subject, judged) = match shared.content() {
-            None => (Subject::Name, self.0.screen_name(&settings, member).await.map(|()| Verdict::Allowed)),
+            None => (Screened::Name, self.0.screen_name(&settings, member).await.map(|()| Verdict::Allowed)),
             Some((subject, text)) => (subject, self.0.screen(&settings, member, text).await),
         };
         Ok(match judged {

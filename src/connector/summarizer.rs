@@ -8,20 +8,21 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::metering::Payer;
-use super::{Connector, after_fault, community_facts};
+use super::{Connector, community_facts};
 use crate::assets;
 use crate::clock::{self, Millis, SECOND};
 use crate::community::{MemberId, Profile, memory, offers};
 use crate::config::Settings;
-use crate::engine::{Errand, Fault, Host, Progress, Task, window};
+use crate::connector::metering::after_fault;
+use crate::engine::{CallContext, Host, ModelError, Progress, Task, window};
 use crate::jobs::{self, Handler, Job, JobId, Next, Outcome, Policy};
 use crate::safety::Verdict;
-use crate::safety::events::{self, Subject};
+use crate::safety::events::{self, Screened};
 use crate::store::{Store, Tx};
 
 pub const KIND: &str = "summarize";
 /// A member who never goes quiet is still summarized this often.
-const MOST_UNREAD_TURNS: u32 = 20;
+const MAX_UNREAD_TURNS: u32 = 20;
 
 /// Counts a turn, and moves the member's next summary to when they will have gone quiet.
 pub fn after_turn(tx: &Tx<'_>, settings: &Settings, member: MemberId) -> Result<()> {
@@ -31,7 +32,7 @@ pub fn after_turn(tx: &Tx<'_>, settings: &Settings, member: MemberId) -> Result<
 
 fn schedule(tx: &Tx<'_>, settings: &Settings, member: MemberId, unread: u32) -> Result<()> {
     let quiet =
-        if unread < MOST_UNREAD_TURNS { Millis::from(settings.summarizer.quiet_seconds) * SECOND } else { 0 };
+        if unread < MAX_UNREAD_TURNS { Millis::from(settings.summarizer.quiet_seconds) * SECOND } else { 0 };
     jobs::schedule(tx, KIND, &member.to_string(), clock::now() + quiet)
 }
 
@@ -53,8 +54,8 @@ impl Handler for Summarizer {
 
         let id = job.id;
         let host = DraftKeeper { store: &self.0.store, job: id, turns: draft.turns };
-        let write = async |errand: Errand<'_>| {
-            self.write(Errand { host: &host, ..errand }, known.profile, &mut draft).await
+        let write = async |context: CallContext<'_>| {
+            self.write(CallContext { host: &host, ..context }, known.profile, &mut draft).await
         };
         let (judged, charge) = self.0.metered(&settings, payer, write).await;
         let verdict = match judged {
@@ -72,7 +73,7 @@ impl Handler for Summarizer {
             if let Some(profile) = profile {
                 offers::consider(tx, member, profile, settings.community.consent)?;
             } else if let Verdict::Blocked(categories) = &verdict {
-                events::record(tx, member, Subject::Summary, categories)?;
+                events::record(tx, member, Screened::Summary, categories)?;
             }
             match memory::get(tx, member)?.turns - draft.turns {
                 0 => Ok(()),
@@ -86,15 +87,15 @@ impl Summarizer {
     /// Fills in the draft's profile, unless an earlier attempt did, and screens it: it may become a card.
     async fn write(
         &self,
-        errand: Errand<'_>,
+        context: CallContext<'_>,
         previous: Option<Profile>,
         draft: &mut Draft,
-    ) -> Result<Verdict, Fault> {
+    ) -> Result<Verdict, ModelError> {
         let engine = &self.0.engine;
         if draft.profile.is_none() {
-            let room = engine.prompt_tokens(errand.settings).await? / 2;
+            let room = engine.prompt_tokens(context.settings).await? / 2;
             let (mut recent, is_guided) =
-                (engine.recent(errand).await?, engine.is_guided(errand.settings).await?);
+                (engine.recent(context).await?, engine.is_guided(context.settings).await?);
             // A small model takes whoever was looked for or written to for the member, so it reads only their small talk.
             if is_guided {
                 recent.retain(|exchange| exchange.work.is_empty() && !exchange.answer.contains('`'));
@@ -109,7 +110,7 @@ impl Summarizer {
             let instructions = assets::prompt("summarizer", ())?;
             let task =
                 Task { instructions: &instructions, input: &input.to_string(), schema: Some(&schema()) };
-            let reply = engine.complete(errand, task, &mut draft.progress).await?;
+            let reply = engine.complete(context, task, &mut draft.progress).await?;
             // A small model may just repeat its instructions.
             draft.profile =
                 parse(&reply).filter(|profile| !instructions.contains(profile.summary.trim_end_matches('.')));
@@ -122,11 +123,11 @@ impl Summarizer {
             }
         }
         let Some(profile) = &draft.profile else {
-            tracing::info!(member = errand.member, "the summarizer gave no profile; keeping the old one");
+            tracing::info!(member = context.member.0, "the summarizer gave no profile; keeping the old one");
             return Ok(Verdict::Allowed);
         };
         let text = [profile.summary.as_str(), &profile.interests.join(", "), &profile.looking_for].join("\n");
-        Ok(self.0.screen(errand.settings, errand.member, &text).await?)
+        Ok(self.0.screen(context.settings, context.member, &text).await?)
     }
 }
 

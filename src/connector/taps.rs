@@ -1,97 +1,119 @@
-//! A member's tap on a button. What it may do is checked against stored state, never taken from the button.
+//! A member's tap on a button. What it does is stored with the message that showed it, and is checked again now.
 
 use anyhow::Result;
 use serde_json::Value;
 
 use super::commands::{card, people};
-use super::data::erasure;
+use super::data::{clearing, erasure};
+use super::next_steps;
 use super::sharing::{self, Shared};
-use super::{next_steps, turn};
-use crate::clock::Millis;
-use crate::community::consent::{self, Decision, Subject};
-use crate::community::outbox::{Acknowledgement, Route, Step};
-use crate::community::{
-    MemberId, announcements, cards, directory, identities, organisers, reports, transcript,
-};
+use crate::community::proposals::{self, Decision, Proposal};
+use crate::community::{MemberId, announcements, cards, directory, identities, organisers, reports};
 use crate::config::Settings;
+use crate::delivery::buttons::{Standing, Step, Tapped};
+use crate::delivery::{Action, Route};
+use crate::lifecycle::Registry;
 use crate::matching::{introductions, rounds};
-use crate::messaging::{asking, relay};
+use crate::messaging::answering;
+use crate::messaging::relay;
 use crate::store::Tx;
+use crate::wording::Key;
 
-pub fn answer(
-    tx: &Tx<'_>,
-    settings: &Settings,
-    member: MemberId,
-    route: &Route,
-    choice: &str,
-    receipt: &Value,
-) -> Result<()> {
-    let step = match choice.split_at(choice.find(':').map_or(0, |at| at + 1)) {
-        (asking::PREFIX, rest) => asking::tap(tx, member, route, rest)?,
-        (introductions::PREFIX, rest) => {
-            let step = introductions::tap(tx, member, route, rest)?;
-            if matches!(step, Step::Taken) {
-                rounds::ask_once(tx, settings, member)?;
-            }
-            step
-        }
-        (rounds::PREFIX, rest) => rounds::tap(tx, settings, member, route, rest)?,
-        (reports::PREFIX, rest) => reports::tap(tx, member, route, rest)?,
-        (next_steps::MEET, rest) => next_steps::meet(tx, member, route, rest)?,
-        (next_steps::WRITE, rest) => next_steps::write(tx, route, rest)?,
-        _ => decide(tx, settings, member, route, choice)?,
-    };
-    let settled = matches!(step, Step::Taken);
-    let text = if let Step::Remark(remark) = step { Some(remark) } else { None };
-    Acknowledgement { to: route.clone(), receipt: receipt.clone(), settled, text }.send(tx)
+/// One member's tap, inside the commit that takes it.
+pub struct Tap<'a> {
+    pub tx: &'a Tx<'a>,
+    pub settings: &'a Settings,
+    pub registry: &'a Registry,
+    pub member: MemberId,
+    pub route: &'a Route,
 }
 
-fn decide(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, choice: &str) -> Result<Step> {
-    let wording = match consent::decide(tx, member, choice)? {
-        Decision::AlreadyAnswered => return route.remark("tap_repeated"),
-        Decision::NotOpen => return route.remark("tap_closed"),
-        Decision::Yes(Subject::Card(card)) => {
-            cards::publish(tx, member, &card.profile, card.author).map(|()| "card_published")?
+impl Tap<'_> {
+    /// Does what was `tapped`. That is `None` if its token was not one of the member's.
+    pub fn take(&self, tapped: Option<&Tapped>) -> Result<Step> {
+        let Some(tapped) = tapped else { return Step::notice(Key::TapClosed) };
+        let step = match tapped.standing(self.tx)? {
+            Standing::Open => self.act(&tapped.action)?,
+            Standing::Answered => return Step::notice(Key::TapRepeated),
+            Standing::Closed => return Step::notice(Key::TapClosed),
+        };
+        if matches!(step, Step::Answered) {
+            tapped.mark_answered(self.tx, self.member)?;
         }
-        Decision::Yes(Subject::Relay { to, text }) => {
-            route.tell(tx, "relay_result", relay::send_approved(tx, settings, member, to, &text)?)?;
-            return Ok(Step::Taken);
+        Ok(step)
+    }
+
+    fn act(&self, action: &Value) -> Result<Step> {
+        let Self { tx, settings, member, route, .. } = *self;
+        if let Some(answer) = Action::from_stored(action) {
+            self.decide(&answer)
+        } else if let Some(tap) = Action::from_stored(action) {
+            let step = introductions::tap(tx, member, route, tap)?;
+            if matches!(step, Step::Answered) {
+                rounds::ask_once(tx, settings, member)?;
+            }
+            Ok(step)
+        } else if let Some(tap) = Action::from_stored(action) {
+            answering::tap(tx, member, route, tap)
+        } else if let Some(tap) = Action::from_stored(action) {
+            rounds::tap(tx, settings, member, route, tap)
+        } else if let Some(tap) = Action::from_stored(action) {
+            reports::tap(tx, member, route, tap)
+        } else if let Some(tap) = Action::from_stored(action) {
+            next_steps::tap(tx, member, route, tap)
+        } else {
+            Step::notice(Key::TapClosed)
         }
-        Decision::Yes(Subject::Announcement(_)) if !organisers::is_one(tx, member)? => "organisers_only",
-        Decision::Yes(Subject::Announcement(text)) => {
-            announcements::start(tx, member, text).map(|()| "announce_started")?
+    }
+
+    fn decide(&self, answer: &proposals::Answer) -> Result<Step> {
+        match proposals::decide(self.tx, self.member, answer)? {
+            Decision::AlreadyAnswered => return Step::notice(Key::TapRepeated),
+            Decision::NotOpen => return Step::notice(Key::TapClosed),
+            Decision::Yes(proposal) => self.carry_out(proposal)?,
+            Decision::No(proposal) => {
+                let key = match proposal {
+                    Proposal::Card(_) => Key::CardDeclined,
+                    Proposal::Relay { .. } | Proposal::Announcement(_) => Key::RelayCancelled,
+                    Proposal::ClearMemory | Proposal::Forget => Key::NothingErased,
+                    _ => Key::NothingChanged,
+                };
+                self.route.send_text(self.tx, key, ())?;
+            }
         }
-        Decision::Yes(Subject::ClearMemory) => {
-            transcript::age(tx, member..=member, Millis::MAX)?;
-            turn::enqueue_clearing(tx, member).map(|()| "cleared")?
+        Ok(Step::Answered)
+    }
+
+    fn carry_out(&self, proposal: Proposal) -> Result<()> {
+        let Self { tx, settings, registry, member, route } = *self;
+        let say = |key| route.send_text(tx, key, ());
+        match proposal {
+            Proposal::Card(card) => {
+                cards::publish(tx, member, &card.profile, card.author).and_then(|()| say(Key::CardPublished))
+            }
+            Proposal::Relay { to, text } => {
+                route.send_text(tx, Key::RelayResult, relay::send_approved(tx, settings, member, to, &text)?)
+            }
+            Proposal::Announcement(_) if !organisers::is_one(tx, member)? => say(Key::OrganisersOnly),
+            Proposal::Announcement(text) => {
+                announcements::start(tx, member, text).and_then(|()| say(Key::AnnounceStarted))
+            }
+            Proposal::ClearMemory => clearing::clear(tx, registry, settings, member, route),
+            Proposal::Forget => erasure::erase(tx, registry, member, Some(route)),
+            Proposal::HideCard => card::hide(tx, member, route),
+            Proposal::Pause(is_paused) => people::set_paused(tx, member, route, is_paused),
+            Proposal::Handle(handle) => sharing::share(tx, settings, member, route, &Shared::Handle(handle)),
+            Proposal::Block { other, .. } | Proposal::Report { about: other, .. }
+                if identities::is_removed(tx, other)? =>
+            {
+                say(Key::TapGone)
+            }
+            Proposal::Block { other, is_blocked } => {
+                people::apply_block(tx, member, route, &directory::person(tx, other)?, is_blocked)
+            }
+            Proposal::Report { about, reason } => {
+                people::file_report(tx, member, route, &directory::person(tx, about)?, &reason)
+            }
         }
-        Decision::Yes(Subject::Forget) => {
-            return erasure::erase(tx, member, Some(route)).map(|()| Step::Taken);
-        }
-        Decision::Yes(Subject::HideCard) => return card::hide(tx, member, route).map(|()| Step::Taken),
-        Decision::Yes(Subject::Handle(handle)) => {
-            return sharing::share(tx, settings, member, route, &Shared::Handle(handle))
-                .map(|()| Step::Taken);
-        }
-        Decision::Yes(Subject::Block { other, .. } | Subject::Report { about: other, .. })
-            if identities::is_removed(tx, other)? =>
-        {
-            "tap_gone"
-        }
-        Decision::Yes(Subject::Block { other, is_blocked }) => {
-            people::apply_block(tx, member, route, &directory::person(tx, other)?, is_blocked)?;
-            return Ok(Step::Taken);
-        }
-        Decision::Yes(Subject::Report { about, reason }) => {
-            people::file_report(tx, member, route, &directory::person(tx, about)?, &reason)?;
-            return Ok(Step::Taken);
-        }
-        Decision::No(
-            Subject::HideCard | Subject::Handle(_) | Subject::Block { .. } | Subject::Report { .. },
-        ) => "nothing_changed",
-        Decision::No(Subject::Card(_)) => "card_declined",
-        Decision::No(Subject::Relay { .. } | Subject::Announcement(_)) => "relay_cancelled",
-        Decision::No(Subject::ClearMemory | Subject::Forget) => "nothing_erased",
-    };
-    route.tell(tx, wording, ()).map(|()| Step::Taken)
+    }
 }

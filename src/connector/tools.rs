@@ -10,19 +10,24 @@ use serde_json::{Value, json};
 use super::commands::{self, in_words};
 use super::grounding::ledger::Entry;
 use super::limits::{self, Pace};
+use super::named::Cast;
+use super::prompt;
 use super::sharing::{self, Shared};
+use super::turn::batch;
 use super::{Caller, Connector, community_facts, effects, outside, screening};
 use crate::community::directory::{self, Lookup, Person};
-use crate::community::{MemberId, cards, memory};
+use crate::community::{MemberId, memory};
 use crate::config::{Settings, WebUrl};
 use crate::engine::tools::{self, Tool};
+use crate::lifecycle::mentions;
 use crate::matching::{introductions, wishes};
 use crate::messaging::inbox;
 use crate::messaging::relay::{self, Relay};
-use crate::safety::events::Subject;
+use crate::safety::events::Screened;
 use crate::safety::{Outage, Verdict};
 use crate::store::{Db, Tx};
-use crate::{clock, text};
+use crate::wording::Key;
+use crate::{auth, clock, text};
 
 /// harnessd gives a call 30 seconds. A slower verdict is waited for in the queue.
 const SCREENING_TIME: Duration = Duration::from_secs(10);
@@ -99,7 +104,11 @@ pub fn is_social(name: &str) -> bool {
 }
 
 /// Runs a tool. A wrong call gets `{"error": …}`.
-pub async fn call(connector: &Connector, caller: Caller, name: &str, arguments: &str) -> Result<Value> {
+pub async fn call(connector: &Connector, caller: Caller, name: &str, arguments: &str) -> Result<Entry> {
+    run(connector, caller, name, arguments).await.map(|result| Entry::new(name, result))
+}
+
+async fn run(connector: &Connector, caller: Caller, name: &str, arguments: &str) -> Result<Value> {
     tracing::debug!(tool = name, "tool call");
     let mut own = SOCIAL.iter().chain(IN_TURN.iter().filter(|_| caller.turn.is_some()));
     let Some(tool) = own.find(|tool| tool.name == name) else {
@@ -164,7 +173,7 @@ pub async fn call_remotely(
     arguments: String,
 ) -> Result<Value> {
     let turn = caller.turn;
-    let entry = Entry { tool: name.into(), result: call(connector, caller, name, &arguments).await? };
+    let entry = call(connector, caller, name, &arguments).await?;
     let Some(turn) = turn else { return Ok(entry.result) };
     connector.store.write(move |tx| effects::note(tx, turn, &entry, &arguments).map(|()| entry.result)).await
 }
@@ -207,21 +216,36 @@ fn read(db: &Db, settings: &Settings, member: MemberId, call: Read) -> Result<Va
             Lookup::Ambiguous(choices) => json!({ "status": "ambiguous_name", "choices": choices }),
             Lookup::Unknown => json!({ "error": "no member has that handle or name; try search_users" }),
         },
-        Read::Updates => json!({ "updates": cards::feed(db, FEED_EVENTS)? }),
+        Read::Updates => json!({ "updates": directory::feed(db, FEED_EVENTS)? }),
         Read::OwnProfile => {
             let person = directory::person(db, member)?;
             json!({
-                "name": person.name,
-                "handle": person.handle,
-                "public_card": person.card,
-                "private_summary": memory::get(db, member)?.profile,
-                "insights": memory::insights(db, member, memory::INSIGHTS_KEPT)?,
-                "wishes": Vec::from_iter(wishes::of(db, member)?.into_iter().map(|(_, wish)| wish)),
-            })
+                            "name": person.name,
+                            "handle": person.handle,
+                            "public_card": person.card,
+                            "private_summary": memory::get(db, member)?.profile,
+                            "insights": memory::insights(db, member, memory::INSIGHTS_KEPT)?,
+            mentions::FIELD: memory::insights_about(db, member)?,
+                            "wishes": Vec::from_iter(wishes::of(db, member)?.into_iter().map(|(_, wish)| wish)),
+                        })
         }
         Read::Community(Question { question }) => community_facts::look_up(db, settings, &question)?,
         Read::Stats => json!(directory::totals(db)?),
     })
+}
+
+/// Saves a model's note, as about each member whom it names of those that the model has read of.
+fn save_insight(tx: &Tx<'_>, settings: &Settings, caller: &Caller, insight: &str) -> Result<Value> {
+    let mut known = prompt::briefing(tx, settings, caller.member)?.about;
+    if let Some(turn) = caller.turn {
+        known.add(&batch::read_of(tx, turn)?);
+    }
+    let Some(cast) = Cast::read(tx, &known)? else {
+        return Ok(json!({ "error": "not saved: someone in this conversation has left the community" }));
+    };
+    memory::save_insight(tx, caller.member, insight)?;
+    memory::tag_insight(tx, caller.member, insight, &cast.named_in(insight))?;
+    Ok(json!({ "status": "saved" }))
 }
 
 /// `verdict` is `None` while the screener is down.
@@ -243,11 +267,9 @@ fn change(
                 );
             }
             match verdict {
-                Some(Verdict::Allowed) => {
-                    memory::save_insight(tx, member, &insight).map(|()| json!({ "status": "saved" }))?
-                }
+                Some(Verdict::Allowed) => save_insight(tx, settings, caller, &insight)?,
                 Some(Verdict::Blocked(categories)) => {
-                    json!({ "error": screening::refusal(tx, member, None, Subject::Message, &categories)? })
+                    json!({ "error": screening::refusal(tx, member, Screened::Message, &categories)?.render(None)? })
                 }
                 None => json!({ "error": "not saved: the safety check is down; try again later" }),
             }
@@ -263,25 +285,29 @@ fn change(
                 request,
             )?,
             (Some(route), Some(Verdict::Blocked(categories))) => {
-                screening::refuse(tx, member, route, Subject::Card, &categories)?;
+                screening::refuse(tx, member, route, Screened::Card, &categories)?;
                 json!({ "status": "not_done_refused_by_the_safety_check" })
             }
             (Some(route), None) => {
-                route.tell(tx, "unscreened", json!({ "subject": Subject::Card.name() }))?;
+                route.send_text(tx, Key::Unscreened, json!({ "subject": Screened::Card.name() }))?;
                 json!({ "status": "not_done_the_safety_check_is_down" })
             }
         },
         Change::Wish(Wish { wish }) => json!(wishes::add(tx, member, wish)?),
         Change::Send(letter) => send(tx, settings, caller, letter, verdict)?,
         Change::CollectMessages => {
-            let earlier = inbox::delivered(tx, member, EARLIER_MESSAGES)?;
+            let mut earlier = inbox::delivered(tx, member, EARLIER_MESSAGES)?;
             // The Connector may paraphrase a message or drop it. So in a turn, new ones also go to
             // the chat as they were written, and count as delivered only once they get there.
-            let new = if caller.turn.is_some() {
-                inbox::push_pending(tx, member)?
+            let mut new = if caller.turn.is_some() {
+                inbox::push_pending(tx, member).and_then(|()| inbox::pending(tx, member))?
             } else {
                 inbox::take_pending(tx, member)?
             };
+            // Members pass invites on to each other.
+            for entry in new.iter_mut().chain(&mut earlier) {
+                entry.text = auth::scrub(tx, &entry.text)?;
+            }
             json!({ "new": new, "earlier": earlier })
         }
     })
@@ -317,7 +343,7 @@ fn send(
     Ok(match verdict {
         Some(Verdict::Allowed) => json!(relay::send(tx, settings, member, route, &relay)?),
         Some(Verdict::Blocked(categories)) => {
-            screening::refuse(tx, member, route, Subject::Relay, &categories)?;
+            screening::refuse(tx, member, route, Screened::Relay, &categories)?;
             json!({ "status": "not_sent_refused_by_the_safety_check" })
         }
         None => {

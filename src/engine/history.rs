@@ -7,15 +7,20 @@ use rusqlite::Row;
 use serde::{Deserialize, Serialize};
 
 use super::message::{self, Echo, Message, Role};
+use crate::ids::MemberId;
+use crate::lifecycle::mentions::{self, About};
 use crate::store::{Db, Json, Tx};
 use crate::{clock, text};
 
 /// The most exchanges that are ever read at once.
-const MOST_READ: u32 = 64;
+const MAX_READ: u32 = 64;
 /// Kept behind the thread's start, for the summarizer's last 50 messages.
 pub const RECENT: u32 = 25;
 /// Kept of a thread that harnessd holds, for a later move to the built-in engine.
-const MOST_MIRRORED: usize = 500;
+const MAX_MIRRORED: usize = 500;
+
+/// How a line begins that quotes the message a member replied to.
+pub const QUOTING: &str = "[In reply to ";
 
 /// What a member asked, the tool traffic that followed, and the answer.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -25,6 +30,9 @@ pub struct Exchange {
     pub work: Vec<Message>,
     pub answer: String,
     pub echo: Echo,
+    /// The other members of whom its tools, its answer or a message that it quotes spoke.
+    #[serde(default, skip_serializing_if = "About::is_empty")]
+    pub about: About,
 }
 
 /// What the model is shown of the past.
@@ -59,6 +67,12 @@ impl Remote {
 }
 
 impl Exchange {
+    /// All that the model wrote in its calls.
+    pub fn arguments(&self) -> String {
+        let calls = self.work.iter().flat_map(|message| &message.tool_calls);
+        Vec::from_iter(calls.map(|call| call.function.arguments.replace("\\n", " "))).join(" ")
+    }
+
     pub fn tokens(&self) -> usize {
         self.spoken_tokens() + self.work.iter().map(Message::tokens).sum::<usize>()
     }
@@ -76,54 +90,59 @@ impl Exchange {
     }
 }
 
+/// What a member `asked`, without the messages that they replied to.
+pub fn without_quotes(asked: &str) -> String {
+    Vec::from_iter(asked.split('\n').filter(|line| !line.starts_with(QUOTING))).join("\n")
+}
+
 /// The member's thread, with its newest exchanges.
-pub fn thread(db: &Db, member: i64) -> Result<Thread> {
+pub fn thread(db: &Db, member: MemberId) -> Result<Thread> {
     let mut thread = start(db, member)?;
-    thread.exchanges = newest(db, member, thread.first_seq, MOST_READ)?;
+    thread.exchanges = newest(db, member, thread.first_seq, MAX_READ)?;
     Ok(thread)
 }
 
 /// The member's thread, with its oldest exchanges, and whether others follow them.
-pub(super) fn thread_from_start(db: &Db, member: i64) -> Result<(Thread, bool)> {
+pub(super) fn thread_from_start(db: &Db, member: MemberId) -> Result<(Thread, bool)> {
     let mut thread = start(db, member)?;
     thread.exchanges = db.all(
-        "SELECT seq, asked, answer, work, echo FROM exchanges WHERE member_id = ? AND seq >= ? ORDER BY seq LIMIT ?",
-        (member, thread.first_seq, MOST_READ),
+        "SELECT seq, asked, answer, work, echo, about FROM exchanges WHERE member_id = ? AND seq >= ? ORDER BY seq LIMIT ?",
+        (member, thread.first_seq, MAX_READ),
         read_exchange,
     )?;
-    let has_more = thread.exchanges.len() == MOST_READ as usize;
+    let has_more = thread.exchanges.len() == MAX_READ as usize;
     Ok((thread, has_more))
 }
 
 /// The last 50 messages, whether or not the model is still shown them.
-pub fn recent(db: &Db, member: i64) -> Result<Vec<Exchange>> {
+pub fn recent(db: &Db, member: MemberId) -> Result<Vec<Exchange>> {
     newest(db, member, 0, RECENT)
 }
 
-pub fn append(tx: &Tx<'_>, member: i64, exchange: &Exchange) -> Result<()> {
+pub fn append(tx: &Tx<'_>, member: MemberId, exchange: &Exchange) -> Result<()> {
     let work = Some(&exchange.work).filter(|work| !work.is_empty()).map(Json);
     let echo = Some(&exchange.echo).filter(|echo| !echo.is_empty()).map(Json);
     tx.run(
-        "INSERT INTO exchanges (member_id, seq, created_at, asked, answer, work, echo) VALUES (?, ?, ?, ?, ?, ?, ?)",
-        (member, next_seq(tx, member)?, clock::now(), &exchange.asked, &exchange.answer, work, echo),
+        "INSERT INTO exchanges (member_id, seq, created_at, asked, answer, work, echo, about) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        (member, next_seq(tx, member)?, clock::now(), &exchange.asked, &exchange.answer, work, echo, &exchange.about),
     )?;
-    Ok(())
+    mentions::note(tx, member, &exchange.about)
 }
 
 /// Starts an empty thread. harnessd cannot forget a conversation, so it gets a new one.
-pub fn restart(tx: &Tx<'_>, member: i64) -> Result<()> {
+pub fn restart(tx: &Tx<'_>, member: MemberId) -> Result<()> {
     move_start(tx, member, next_seq(tx, member)?, None)?;
     set_remote(tx, member, &Remote { conversation: Some(text::random_token()), ..Remote::default() })
 }
 
-pub fn set_remote(tx: &Tx<'_>, member: i64, remote: &Remote) -> Result<()> {
+pub fn set_remote(tx: &Tx<'_>, member: MemberId, remote: &Remote) -> Result<()> {
     tx.run(
         "INSERT INTO threads (member_id, remote) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET remote = ?2",
         (member, Json(remote)),
     )?;
     tx.run(
         "DELETE FROM exchanges WHERE member_id = ? AND seq < ?",
-        [member, next_seq(tx, member)? - MOST_MIRRORED as i64],
+        (member, next_seq(tx, member)? - MAX_MIRRORED as i64),
     )?;
     Ok(())
 }
@@ -131,7 +150,7 @@ pub fn set_remote(tx: &Tx<'_>, member: i64, remote: &Remote) -> Result<()> {
 /// Joins a transcript from elsewhere to the member's thread, and returns how many exchanges were new.
 /// Where the two share none, `ours_are_newer` decides the order. A thread that was compacted or
 /// restarted has moved on, and is left alone.
-pub fn merge(tx: &Tx<'_>, member: i64, transcript: Thread, ours_are_newer: bool) -> Result<usize> {
+pub fn merge(tx: &Tx<'_>, member: MemberId, transcript: Thread, ours_are_newer: bool) -> Result<usize> {
     let ours = newest(tx, member, 0, u32::MAX)?;
     if start(tx, member)?.first_seq > 0 || ours.first().is_some_and(|first| first.seq > 0) {
         return Ok(0);
@@ -143,7 +162,7 @@ pub fn merge(tx: &Tx<'_>, member: i64, transcript: Thread, ours_are_newer: bool)
         ours.split_at(ours.iter().position(is_shared).unwrap_or(if ours_are_newer { 0 } else { ours.len() }));
     let newer = rest.iter().filter(|exchange| !is_shared(exchange));
     let mut merged: Vec<&Exchange> = older.iter().chain(theirs).chain(newer).collect();
-    merged.drain(..merged.len().saturating_sub(MOST_MIRRORED));
+    merged.drain(..merged.len().saturating_sub(MAX_MIRRORED));
     if merged.len() <= ours.len() && transcript.digest.is_none() {
         return Ok(0);
     }
@@ -155,7 +174,13 @@ pub fn merge(tx: &Tx<'_>, member: i64, transcript: Thread, ours_are_newer: bool)
 
 /// Puts `digest` in place of the exchanges before `first_seq`, unless the thread's start has
 /// moved since `read` was read: a restart must not be undone by notes on what came before it.
-pub(super) fn fold(tx: &Tx<'_>, member: i64, read: i64, first_seq: i64, digest: Option<&str>) -> Result<()> {
+pub(super) fn fold(
+    tx: &Tx<'_>,
+    member: MemberId,
+    read: i64,
+    first_seq: i64,
+    digest: Option<&str>,
+) -> Result<()> {
     if start(tx, member)?.first_seq == read {
         move_start(tx, member, first_seq, digest)?;
     }
@@ -163,26 +188,26 @@ pub(super) fn fold(tx: &Tx<'_>, member: i64, read: i64, first_seq: i64, digest: 
 }
 
 /// Drops the tool traffic of the exchanges before `seq`.
-pub(super) fn strip(tx: &Tx<'_>, member: i64, seq: i64) -> Result<()> {
+pub(super) fn strip(tx: &Tx<'_>, member: MemberId, seq: i64) -> Result<()> {
     tx.run(
         "UPDATE exchanges SET work = NULL WHERE member_id = ? AND seq < ? AND work IS NOT NULL",
-        [member, seq],
+        (member, seq),
     )?;
     Ok(())
 }
 
-fn move_start(tx: &Tx<'_>, member: i64, first_seq: i64, digest: Option<&str>) -> Result<()> {
+fn move_start(tx: &Tx<'_>, member: MemberId, first_seq: i64, digest: Option<&str>) -> Result<()> {
     tx.run(
         "INSERT INTO threads (member_id, first_seq, digest) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET first_seq = ?2, digest = ?3",
         (member, first_seq, digest),
     )?;
     let needed_from = first_seq.min(next_seq(tx, member)? - i64::from(RECENT));
-    tx.run("DELETE FROM exchanges WHERE member_id = ? AND seq < ?", [member, needed_from])?;
+    tx.run("DELETE FROM exchanges WHERE member_id = ? AND seq < ?", (member, needed_from))?;
     Ok(())
 }
 
 /// The member's thread without its exchanges.
-pub fn start(db: &Db, member: i64) -> Result<Thread> {
+pub fn start(db: &Db, member: MemberId) -> Result<Thread> {
     let stored = db.one(
         "SELECT first_seq, digest, coalesce(remote, '{}') FROM threads WHERE member_id = ?",
         [member],
@@ -199,14 +224,14 @@ pub fn start(db: &Db, member: i64) -> Result<Thread> {
 }
 
 /// It never falls behind the thread's start, even once every exchange has been deleted.
-fn next_seq(db: &Db, member: i64) -> Result<i64> {
+fn next_seq(db: &Db, member: MemberId) -> Result<i64> {
     db.value("SELECT seq + 1 FROM exchanges WHERE member_id = ? ORDER BY seq DESC LIMIT 1", [member])?
         .map_or_else(|| Ok(start(db, member)?.first_seq), Ok)
 }
 
-fn newest(db: &Db, member: i64, from_seq: i64, limit: u32) -> Result<Vec<Exchange>> {
+fn newest(db: &Db, member: MemberId, from_seq: i64, limit: u32) -> Result<Vec<Exchange>> {
     let mut exchanges = db.all(
-        "SELECT seq, asked, answer, work, echo FROM exchanges WHERE member_id = ? AND seq >= ? ORDER BY seq DESC LIMIT ?",
+        "SELECT seq, asked, answer, work, echo, about FROM exchanges WHERE member_id = ? AND seq >= ? ORDER BY seq DESC LIMIT ?",
         (member, from_seq, limit),
         read_exchange,
     )?;
@@ -221,5 +246,17 @@ fn read_exchange(row: &Row<'_>) -> rusqlite::Result<Exchange> {
         answer: row.get(2)?,
         work: row.get::<_, Option<Json<_>>>(3)?.map(|work| work.0).unwrap_or_default(),
         echo: row.get::<_, Option<Json<_>>>(4)?.map(|echo| echo.0).unwrap_or_default(),
+        about: row.get(5)?,
     })
+}
+
+/// Each of a member's exchanges, whether or not the model is still shown it.
+pub fn all(db: &Db, member: MemberId) -> Result<Vec<Exchange>> {
+    newest(db, member, 0, u32::MAX)
+}
+
+/// Records whom a stored exchange is about.
+pub fn tag(tx: &Tx<'_>, member: MemberId, seq: i64, about: &About) -> Result<()> {
+    tx.run("UPDATE exchanges SET about = ? WHERE member_id = ? AND seq = ?", (about, member, seq))?;
+    mentions::note(tx, member, about)
 }

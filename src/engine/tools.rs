@@ -64,7 +64,7 @@ impl Tool {
     }
 }
 
-pub(super) fn log_withheld(fault: &super::Fault) {
+pub(super) fn log_withheld(fault: &super::ModelError) {
     tracing::warn!("trying this turn again without outside tools, in case one is the cause: {fault}");
 }
 

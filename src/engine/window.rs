@@ -3,10 +3,11 @@
 //! A thread only grows at its end until it is compacted in one go. So the start of a prompt stays
 //! the same from turn to turn, and a provider's prefix cache covers it.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use unicode_segmentation::UnicodeSegmentation;
 
-use super::history::Exchange;
+use super::history::{self, Exchange};
 use super::message::Message;
 
 /// Compaction leaves this many exchanges word for word, where they fit.
@@ -48,8 +49,13 @@ pub(super) fn count_within(sizes: impl Iterator<Item = usize>, room: usize) -> u
 
 /// `exchanges` with each answer cut down to the sentences that `matter`, and its last one, which the
 /// member's next message may be answering. What the member said stays whole.
+///
+/// Notes and summaries are made from this, and outlast the erasure of anyone else. So what was said of others is left out.
 pub fn abridged(exchanges: &[Exchange], matter: fn(&str) -> bool) -> Vec<Exchange> {
     let cut = |exchange: &Exchange| {
+        if !exchange.about.is_empty() {
+            return Exchange { asked: history::without_quotes(&exchange.asked), ..Exchange::default() };
+        }
         let sentences: Vec<&str> = exchange.answer.unicode_sentences().collect();
         let (last, rest) = sentences.split_last().unwrap_or((&"", &[]));
         let kept = rest.iter().filter(|sentence| matter(sentence));
@@ -92,4 +98,15 @@ pub fn transcript(exchanges: &[Exchange], room: usize) -> Value {
             [json!({ "member": cut(&exchange.asked) }), json!({ "host": cut(&exchange.answer) })]
         })
         .collect()
+}
+
+/// What to compact a thread down to.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Compaction {
+    /// The tokens that a prompt has for history.
+    pub(super) room: usize,
+    /// The most exchanges to leave word for word.
+    pub(super) keep: usize,
+    /// The start of the thread that was found too long, if that is the reason.
+    pub(super) crowded_from: Option<i64>,
 }

@@ -24,7 +24,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower_service::Service;
 
-use super::seats::{HEADER_BYTES, Phase, Seat};
+use super::slots::{HEADER_BYTES, Phase, Slot};
 
 /// The health part that is `ok` while the main listener has a valid certificate. It is absent without TLS.
 pub const CERTIFICATE: &str = "certificate";
@@ -64,7 +64,7 @@ pub async fn serve_with(
         tokio::select! {
             // axum's `accept` waits out errors, such as having no file descriptor left.
             (socket, peer) = Listener::accept(&mut listener) => {
-                connections.spawn(converse(socket, Seat::take(peer), tls.clone(), routes.clone(), stop.child_token()));
+                connections.spawn(converse(socket, Slot::take(peer), tls.clone(), routes.clone(), stop.child_token()));
             }
             Some(_) = connections.join_next() => {}
             () = stop.cancelled() => break,
@@ -79,7 +79,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
 async fn converse(
     socket: TcpStream,
-    seat: Arc<Seat>,
+    slot: Arc<Slot>,
     tls: Option<Arc<Tls>>,
     routes: Router,
     stop: CancellationToken,
@@ -91,7 +91,7 @@ async fn converse(
             Some(tls) => stop.run_until_cancelled(Box::pin(tls.open(socket, routes))).await??,
             None => (Box::new(socket) as _, routes),
         };
-        let service = service_fn(|request| answer(routes.clone(), seat.clone(), request));
+        let service = service_fn(|request| answer(routes.clone(), slot.clone(), request));
         let mut connection = pin!(
             http1::Builder::new()
                 .max_buf_size(HEADER_BYTES)
@@ -108,8 +108,8 @@ async fn converse(
         // In this order, since it is talking that moves the deadline.
         biased;
         _ = talk => {}
-        () = seat.overdue() => {}
-        () = seat.evicted() => {}
+        () = slot.overdue() => {}
+        () = slot.evicted() => {}
     }
 }
 
@@ -131,19 +131,19 @@ impl Tls {
 
 async fn answer(
     mut routes: Router,
-    seat: Arc<Seat>,
+    slot: Arc<Slot>,
     mut request: Request<Incoming>,
 ) -> Result<axum::response::Response, Infallible> {
-    seat.enter(Phase::Served);
-    request.extensions_mut().insert(ConnectInfo(seat.peer));
+    slot.enter(Phase::Served);
+    request.extensions_mut().insert(ConnectInfo(slot.peer));
     let due = Instant::now() + BODY_TIME;
     let request = request.map(|body| Arriving {
         body: Limited::new(body, BODY_BYTES),
-        seat: seat.clone(),
+        slot: slot.clone(),
         due,
         bytes: 0,
     });
-    let (response, answering) = (routes.call(request).await?, Answering(seat));
+    let (response, answering) = (routes.call(request).await?, Answering(slot));
     // A whole answer waits only for its client to read it. Streams are opened only for those with a credential.
     if response.size_hint().exact().is_some() {
         return Ok(response);
@@ -156,7 +156,7 @@ async fn answer(
 }
 
 /// When it is dropped, it is the client's turn again.
-struct Answering(Arc<Seat>);
+struct Answering(Arc<Slot>);
 
 impl Drop for Answering {
     fn drop(&mut self) {
@@ -167,7 +167,7 @@ impl Drop for Answering {
 /// A request's body. While a handler waits for more of it, the connection counts as waiting.
 struct Arriving {
     body: Limited<Incoming>,
-    seat: Arc<Seat>,
+    slot: Arc<Slot>,
     due: Instant,
     bytes: usize,
 }
@@ -182,9 +182,9 @@ impl HttpBody for Arriving {
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let polled = Pin::new(&mut self.body).poll_frame(context);
         match &polled {
-            Poll::Pending => self.seat.enter(Phase::Uploading { due: self.due, bytes: self.bytes }),
+            Poll::Pending => self.slot.enter(Phase::Uploading { due: self.due, bytes: self.bytes }),
             Poll::Ready(Some(Ok(frame))) => self.bytes += frame.data_ref().map_or(0, Bytes::len),
-            Poll::Ready(_) => self.seat.end_upload(),
+            Poll::Ready(_) => self.slot.end_upload(),
         }
         polled
     }
@@ -196,7 +196,7 @@ impl HttpBody for Arriving {
 
 impl Drop for Arriving {
     fn drop(&mut self) {
-        self.seat.end_upload();
+        self.slot.end_upload();
     }
 }
 

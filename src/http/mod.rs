@@ -2,8 +2,8 @@
 
 mod client;
 mod listener;
-mod seats;
+mod slots;
 
 pub use client::{body, builder, client, describe, events, lines, retry_after};
 pub use listener::{ACME_PROTOCOL, CERTIFICATE, RENEWAL, Tls, bearer, serve, serve_with};
-pub use seats::subscriber;
+pub use slots::subscriber;

@@ -2,17 +2,18 @@
 //! member has done here since.
 
 use anyhow::{Context, Result};
+use rusqlite::ToSql;
+use rusqlite::types::FromSql;
 
 use super::source::Record;
 use super::{Count, Report};
+use crate::channels;
 use crate::clock::Millis;
-use crate::community::cards::{self, Author};
-use crate::community::members::{self, Account};
-use crate::community::outbox::Channel;
+use crate::community::{Author, cards, members};
 use crate::community::{MemberId, Profile, identities, memory};
+use crate::delivery::accounts::Account;
 use crate::engine::forgetting;
 use crate::engine::history::{self, Remote};
-use crate::messaging::inbox;
 use crate::messaging::mailbox::{self, Parcel};
 use crate::messaging::posts::{self, Draft};
 use crate::store::Tx;
@@ -28,15 +29,9 @@ pub fn record(tx: &Tx<'_>, record: Record, report: &mut Report) -> Result<()> {
         }
     }
     match record {
-        Record::User { id, telegram_id, conversation, name, at } => {
+        Record::User { id, address, conversation, name, at } => {
             once(tx, &format!("user {id}"), &mut report.members, || {
-                let account = Account {
-                    channel: Channel::Telegram,
-                    address: telegram_id.to_string(),
-                    name,
-                    username: None,
-                    language: None,
-                };
+                let account = Account::new(channels::IMPORTED.chat(address.to_string()), name);
                 let (member, is_new) = members::adopt(tx, &account, at)?;
                 forgetting::note_remote(tx, member, &conversation)?;
                 // harnessd ties a conversation to its first tenant, which for socialagent was the user's id.
@@ -105,7 +100,7 @@ pub fn record(tx: &Tx<'_>, record: Record, report: &mut Report) -> Result<()> {
                 ))
             })?;
             // Also for one that was still pending at an earlier import.
-            delivered_at.map_or(Ok(()), |at| inbox::mark_delivered(tx, entry, at))?;
+            delivered_at.map_or(Ok(()), |at| mailbox::mark_delivered(tx, entry, at))?;
         }
         Record::Transcript { thread: None, .. } => report.members_without_transcript += 1,
         Record::Transcript { user, thread: Some(thread) } => {
@@ -131,12 +126,12 @@ fn adopt_profile(tx: &Tx<'_>, member: MemberId, profile: &Profile, at: Millis) -
 }
 
 /// Runs `take` unless `source` was taken before. It returns the local id, and whether anything was added.
-fn once(
+fn once<Id: Copy + FromSql + ToSql>(
     tx: &Tx<'_>,
     source: &str,
     count: &mut Count,
-    take: impl FnOnce() -> Result<(i64, bool)>,
-) -> Result<i64> {
+    take: impl FnOnce() -> Result<(Id, bool)>,
+) -> Result<Id> {
     count.read += 1;
     if let Some(known) = local_id(tx, source)? {
         return Ok(known);
@@ -152,6 +147,6 @@ fn member_of(tx: &Tx<'_>, user: &str) -> Result<MemberId> {
         .with_context(|| format!("it names user {user}, who is not in the table users"))
 }
 
-fn local_id(tx: &Tx<'_>, source: &str) -> Result<Option<i64>> {
+fn local_id<Id: FromSql>(tx: &Tx<'_>, source: &str) -> Result<Option<Id>> {
     tx.value("SELECT local_id FROM imported WHERE source = ?", [source])
 }

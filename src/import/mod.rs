@@ -1,17 +1,19 @@
 //! Brings a socialagent database over: from one snapshot of PostgreSQL, into one transaction here.
 
 mod apply;
+mod report;
 mod source;
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::{StreamExt, TryStreamExt};
-use serde::Serialize;
 use tokio::sync::mpsc;
 
 use crate::config::Settings;
 use crate::engine::harness;
 use crate::http;
+use crate::lifecycle::{Erasure, Part};
 use crate::store::Store;
+pub use report::{Count, Report};
 use source::{Record, Source};
 
 /// Rows in flight between the two databases, so that memory does not grow with their size.
@@ -25,28 +27,9 @@ pub struct Options<'a> {
     pub transcripts: bool,
 }
 
-#[derive(Debug, Default, Serialize)]
-pub struct Report {
-    pub dry_run: bool,
-    pub members: Count,
-    pub cards: Count,
-    pub shortened_cards: u64,
-    pub insights: Count,
-    pub activity: Count,
-    pub messages: Count,
-    /// Of the messages added.
-    pub pending_messages: u64,
-    /// `None` if transcripts were not read.
-    pub exchanges: Option<Count>,
-    pub members_without_transcript: u64,
-}
-
-/// What was read but not added was here already, or was empty.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Count {
-    pub read: u64,
-    pub added: u64,
-}
+pub const PARTS: &[Part] =
+    &[Part::table("imported", Erasure::Stays("it keeps a second import from bringing them back"))
+        .not_exported("it has only ids")];
 
 /// Undoes a finished import, and carries its counts out.
 #[derive(Debug, thiserror::Error)]

@@ -16,7 +16,7 @@ use crate::engine::history::Thread;
 pub enum Record {
     User {
         id: String,
-        telegram_id: i64,
+        address: i64,
         conversation: String,
         name: String,
         at: Millis,
@@ -74,7 +74,7 @@ type Reader = fn(&Row) -> Result<Record, tokio_postgres::Error>;
 /// Users come first, since the rest refer to them. The oldest come first, which keeps every order.
 const TABLES: [(&str, Reader); 5] = [
     ("SELECT id::text, telegram_id::bigint, conversation_id::text, coalesce(display_name, ''), created_at FROM users ORDER BY created_at, id", |row| {
-        Ok(Record::User { id: row.try_get(0)?, telegram_id: row.try_get(1)?, conversation: row.try_get(2)?, name: row.try_get(3)?, at: millis(row.try_get(4)?) })
+        Ok(Record::User { id: row.try_get(0)?, address: row.try_get(1)?, conversation: row.try_get(2)?, name: row.try_get(3)?, at: millis(row.try_get(4)?) })
     }),
     (
         "SELECT user_id::text, coalesce(summary, ''), array_remove(coalesce(interests, '{}'), NULL), coalesce(looking_for, ''),

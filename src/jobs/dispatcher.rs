@@ -1,6 +1,6 @@
 //! Starts the jobs that are due, within each kind's concurrency.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use anyhow::Result;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{Handler, Job, JobId, Policy, runner, table};
+use super::{Handler, Job, JobId, Policy, Priority, runner, table};
 use crate::clock::{self, MINUTE, Millis, SECOND};
 use crate::store::{Db, Store};
 
@@ -21,7 +21,8 @@ pub struct Queue {
 #[derive(Clone)]
 struct Lane {
     policy: Policy,
-    running: HashSet<JobId>,
+    background_slots: usize,
+    running: HashMap<JobId, Priority>,
 }
 
 /// What one look at the table found.
@@ -45,7 +46,11 @@ impl Queue {
     pub fn new(store: Store, handlers: Vec<Arc<dyn Handler>>) -> Self {
         let lanes = handlers
             .iter()
-            .map(|handler| Lane { policy: handler.policy(), running: HashSet::new() })
+            .map(|handler| Lane {
+                policy: handler.policy(),
+                background_slots: handler.background_slots(),
+                running: HashMap::new(),
+            })
             .collect();
         Self { store, handlers, lanes }
     }
@@ -71,7 +76,7 @@ impl Queue {
                 });
             for (lane, job) in due.jobs {
                 let (id, store, handler) = (job.id, self.store.clone(), self.handlers[lane].clone());
-                self.lanes[lane].running.insert(id);
+                self.lanes[lane].running.insert(id, job.priority);
                 tasks.spawn(async move {
                     runner::attempt(&store, handler, job).await;
                     (lane, id)
@@ -118,18 +123,38 @@ fn find_due(db: &Db, lanes: &[Lane], stopping: bool) -> Result<Due> {
     let now = clock::now();
     // Timers do not follow the wall clock, so never trust one for long.
     let mut due = Due { jobs: Vec::new(), look_again_at: now + MINUTE };
-    for (index, Lane { policy, running }) in lanes.iter().enumerate() {
-        let free = policy.concurrency.saturating_sub(running.len());
-        if free == 0 || (stopping && !policy.drains) {
+    let soonest = table::soonest(db)?;
+    for (index, Lane { policy, background_slots, running }) in lanes.iter().enumerate() {
+        if stopping && !policy.drains {
             continue;
         }
-        let heads = table::heads(db, policy.kind, policy.concurrency)?;
-        for (id, run_at) in heads.into_iter().filter(|(id, _)| !running.contains(id)).take(free) {
-            if run_at > now {
-                due.look_again_at = due.look_again_at.min(run_at);
+        let mut free = policy.concurrency.saturating_sub(running.len());
+        let in_background = running.values().filter(|priority| **priority != Priority::High).count();
+        for priority in Priority::ALL {
+            if priority == Priority::Normal {
+                // A mailing must not hold up a shutdown.
+                free = if stopping { 0 } else { free.min(background_slots.saturating_sub(in_background)) };
+            }
+            if free == 0 {
                 break;
             }
-            due.jobs.extend(table::find(db, id)?.map(|job| (index, job)));
+            match soonest.iter().find(|(kind, of, _)| kind == policy.kind && *of == priority) {
+                None => continue,
+                Some(&(.., run_at)) if run_at > now => {
+                    due.look_again_at = due.look_again_at.min(run_at);
+                    continue;
+                }
+                Some(_) => {}
+            }
+            let heads = table::heads(db, policy.kind, priority, running.len() + free)?;
+            for (id, run_at) in heads.into_iter().filter(|(id, _)| !running.contains_key(id)).take(free) {
+                if run_at > now {
+                    due.look_again_at = due.look_again_at.min(run_at);
+                    break;
+                }
+                due.jobs.extend(table::find(db, id)?.map(|job| (index, job)));
+                free -= 1;
+            }
         }
     }
     Ok(due)

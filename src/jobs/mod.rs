@@ -11,6 +11,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use rusqlite::ToSql;
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSqlOutput, ValueRef};
 use serde::de::DeserializeOwned;
 
 use crate::clock::{self, Millis, SECOND};
@@ -30,6 +32,7 @@ pub struct Job {
     /// How many earlier attempts failed.
     pub failures: u32,
     pub created_at: Millis,
+    pub priority: Priority,
     payload: String,
 }
 
@@ -38,6 +41,32 @@ impl Job {
         // The parser's own message may quote a member's words.
         serde_json::from_str(&self.payload)
             .map_err(|error| anyhow::anyhow!("the job's payload is unreadable at column {}", error.column()))
+    }
+}
+
+/// Which of a kind's jobs go first, within a line and between lines. Only sending uses any but the first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    /// Someone is waiting for it.
+    #[default]
+    High,
+    Normal,
+    Low,
+}
+
+impl Priority {
+    const ALL: [Self; 3] = [Self::High, Self::Normal, Self::Low];
+}
+
+impl ToSql for Priority {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok((*self as i64).into())
+    }
+}
+
+impl FromSql for Priority {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        Self::ALL.get(usize::from(u8::column_result(value)?)).copied().ok_or(FromSqlError::InvalidType)
     }
 }
 
@@ -56,6 +85,11 @@ pub struct Policy {
 #[async_trait]
 pub trait Handler: Send + Sync {
     fn policy(&self) -> Policy;
+
+    /// How many of the running jobs may be below [`Priority::High`]. The other places are kept for those that are not.
+    fn background_slots(&self) -> usize {
+        0
+    }
 
     /// Makes one attempt. An error means [`Next::after_error`].
     async fn run(&self, job: &Job) -> Result<Outcome>;

@@ -71,7 +71,7 @@ async fn commit(
 }
 
 fn record(tx: &Tx<'_>, job: &Job, outcome: &Outcome, handler: Option<&dyn Handler>) -> Result<()> {
-    if table::is_cancelled(tx, job)? {
+    if !table::exists(tx, job.id)? {
         return Ok(());
     }
     // The row first, so that the effect can schedule its successor.

@@ -1,15 +1,15 @@
 //! The queue's rows. In each line (a kind and a key) one job is `ready` and the rest are `waiting`.
 
 use anyhow::Result;
-use rusqlite::Row;
+use rusqlite::{Row, ToSql};
 use serde::{Deserialize, Serialize};
 
-use super::{Job, JobId};
+use super::{Job, JobId, Priority};
 use crate::clock::{self, DAY, Millis};
 use crate::store::{Db, Json, Tx};
 
 const FAILED_KEPT_FOR: Millis = 30 * DAY;
-const FAILED_KEPT_MOST: i64 = 10_000;
+const MAX_FAILED_KEPT: i64 = 10_000;
 
 /// A job that ran out of attempts. Its payload is left out: it may hold a member's words.
 #[derive(Debug, Deserialize, Serialize)]
@@ -24,7 +24,18 @@ pub struct Failed {
 
 /// Adds a job at the end of its line.
 pub fn enqueue(tx: &Tx<'_>, kind: &str, key: &str, payload: &impl Serialize) -> Result<()> {
-    insert(tx, kind, key, payload, clock::now())
+    enqueue_at(tx, kind, key, payload, Priority::High)
+}
+
+/// Adds a job behind the head of its line and all others of its priority or a higher one.
+pub fn enqueue_at(
+    tx: &Tx<'_>,
+    kind: &str,
+    key: &str,
+    payload: &impl Serialize,
+    priority: Priority,
+) -> Result<()> {
+    insert(tx, (kind, key), payload, clock::now(), priority)
 }
 
 /// Makes sure that the line has a job, due at `run_at` unless it is backing off after a failure.
@@ -36,13 +47,27 @@ pub fn schedule(tx: &Tx<'_>, kind: &str, key: &str, run_at: Millis) -> Result<()
         (kind, key, run_at),
     )?;
     tx.announce_work();
-    if moved == 0 { insert(tx, kind, key, &(), run_at) } else { Ok(()) }
+    if moved == 0 { insert(tx, (kind, key), &(), run_at, Priority::High) } else { Ok(()) }
 }
 
-fn insert(tx: &Tx<'_>, kind: &str, key: &str, payload: &impl Serialize, run_at: Millis) -> Result<()> {
+fn insert(
+    tx: &Tx<'_>,
+    (kind, key): (&str, &str),
+    payload: &impl Serialize,
+    run_at: Millis,
+    priority: Priority,
+) -> Result<()> {
+    let state = state_on_joining(tx, kind, key)?;
+    if state == "waiting" {
+        // The head may be running, so it keeps its place, and is as urgent as what it holds up.
+        tx.run(
+            "UPDATE jobs SET priority = ?3 WHERE kind = ?1 AND key = ?2 AND state = 'ready' AND priority > ?3",
+            (kind, key, priority),
+        )?;
+    }
     tx.run(
-        "INSERT INTO jobs (kind, key, state, run_at, created_at, payload) VALUES (?, ?, ?, ?, ?, ?)",
-        (kind, key, state_on_joining(tx, kind, key)?, run_at, clock::now(), Json(payload)),
+        "INSERT INTO jobs (kind, key, state, run_at, created_at, payload, priority) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (kind, key, state, run_at, clock::now(), Json(payload), priority),
     )?;
     tx.announce_work();
     Ok(())
@@ -57,19 +82,10 @@ pub fn is_busy(db: &Db, kind: &str, key: &str) -> Result<bool> {
     db.exists("SELECT 1 FROM jobs WHERE kind = ? AND key = ? AND state = 'ready'", [kind, key])
 }
 
-/// How many jobs a line has, its head included.
+/// How many jobs of [`Priority::High`] a line has, its head included.
 pub fn waiting_in(db: &Db, kind: &str, key: &str) -> Result<u32> {
-    Ok(db
-        .value("SELECT count(*) FROM jobs WHERE kind = ? AND key = ? AND state != 'failed'", [kind, key])?
-        .unwrap_or(0))
-}
-
-/// Whether `count` lines of a kind have work that is due by `until`.
-pub fn has_due(db: &Db, kind: &str, count: u32, until: Millis) -> Result<bool> {
-    db.exists(
-        "SELECT 1 FROM jobs WHERE kind = ? AND state = 'ready' AND run_at <= ? LIMIT 1 OFFSET ?",
-        (kind, until, count - 1),
-    )
+    let query = "SELECT count(*) FROM jobs WHERE kind = ? AND key = ? AND state IN ('ready', 'waiting') AND priority = 0";
+    Ok(db.value(query, [kind, key])?.unwrap_or(0))
 }
 
 /// When a line's head is due.
@@ -89,30 +105,50 @@ pub fn cancel(tx: &Tx<'_>, job: &Job) -> Result<()> {
     if state.as_deref() == Some("ready") { promote_next(tx, job) } else { Ok(()) }
 }
 
-/// The jobs that have `text` in their payload, and whether each has failed.
-pub fn containing(db: &Db, text: &str) -> Result<Vec<(Job, bool)>> {
+/// Removes a line's failed jobs, so that no one can run them again.
+pub fn cancel_failed(tx: &Tx<'_>, kind: &str, key: &str) -> Result<()> {
+    tx.run("DELETE FROM jobs WHERE kind = ? AND key = ? AND state = 'failed'", [kind, key]).map(drop)
+}
+
+/// The jobs of the kinds that match the glob `kinds` whose payloads have `id` at the JSON `path`, or in a list there.
+pub fn having(db: &Db, kinds: &str, path: &str, id: impl ToSql) -> Result<Vec<Job>> {
     db.all(
-        "SELECT id, kind, key, failures, created_at, payload, state = 'failed' FROM jobs WHERE instr(payload, ?)",
-        [text],
-        |row| Ok((read_job(row)?, row.get(6)?)),
+        "SELECT id, kind, key, failures, created_at, payload, priority FROM jobs
+         WHERE kind GLOB ? AND EXISTS (SELECT 1 FROM json_each(payload, ?) WHERE value = ?)",
+        (kinds, path, id),
+        read_job,
     )
+}
+
+/// Every job of a kind, failed ones included.
+pub fn of_kind(db: &Db, kind: &str) -> Result<Vec<Job>> {
+    db.all(
+        "SELECT id, kind, key, failures, created_at, payload, priority FROM jobs WHERE kind = ?",
+        [kind],
+        read_job,
+    )
+}
+
+/// Makes the head of each of a kind's lines due now.
+pub fn hasten(tx: &Tx<'_>, kind: &str) -> Result<()> {
+    tx.announce_work();
+    tx.run("UPDATE jobs SET run_at = ? WHERE kind = ? AND state = 'ready'", (clock::now(), kind)).map(drop)
 }
 
 /// The next jobs in `job`'s line, oldest first.
 pub fn followers(db: &Db, job: &Job, limit: u32) -> Result<Vec<Job>> {
     db.all(
-        "SELECT id, kind, key, failures, created_at, payload FROM jobs
-         WHERE kind = ? AND key = ? AND state = 'waiting' ORDER BY id LIMIT ?",
+        "SELECT id, kind, key, failures, created_at, payload, priority FROM jobs
+         WHERE kind = ? AND key = ? AND state = 'waiting' ORDER BY priority, id LIMIT ?",
         (&job.kind, &job.key, limit),
         read_job,
     )
 }
 
-/// The jobs in a line that have not failed, oldest first. It is for short lines that no dispatcher works.
-pub fn line(db: &Db, kind: &str, key: &str) -> Result<Vec<Job>> {
-    db.all(
-        "SELECT id, kind, key, failures, created_at, payload FROM jobs
-         WHERE kind = ? AND key = ? AND state != 'failed' ORDER BY id",
+/// The head of a line.
+pub fn head(db: &Db, kind: &str, key: &str) -> Result<Option<Job>> {
+    db.one(
+        "SELECT id, kind, key, failures, created_at, payload, priority FROM jobs WHERE kind = ? AND key = ? AND state = 'ready'",
         (kind, key),
         read_job,
     )
@@ -169,7 +205,7 @@ pub fn prune_failed(tx: &Tx<'_>) -> Result<()> {
     tx.run(
         "DELETE FROM jobs WHERE state = 'failed' AND run_at < max(?, coalesce(
              (SELECT run_at FROM jobs WHERE state = 'failed' ORDER BY run_at DESC LIMIT 1 OFFSET ?), 0))",
-        (clock::now() - FAILED_KEPT_FOR, FAILED_KEPT_MOST),
+        (clock::now() - FAILED_KEPT_FOR, MAX_FAILED_KEPT),
     )?;
     Ok(())
 }
@@ -185,21 +221,41 @@ pub(super) fn bring_forward(tx: &Tx<'_>, reached: Millis) -> Result<()> {
     tx.run(bringing, [clock::now(), reached, clock::MINUTE]).map(drop)
 }
 
-/// The heads of one kind's lines, soonest first.
-pub(super) fn heads(db: &Db, kind: &str, limit: usize) -> Result<Vec<(JobId, Millis)>> {
+/// When the soonest job of each kind and priority is due. It seeks from one to the next, so a backlog costs nothing.
+pub(super) fn soonest(db: &Db) -> Result<Vec<(String, Priority, Millis)>> {
+    let query =
+        "SELECT kind, priority, run_at FROM jobs WHERE state = 'ready' AND (kind, priority) >= (?, ? + 1)
+                 ORDER BY kind, priority, run_at LIMIT 1";
+    let mut found: Vec<(String, Priority, Millis)> = Vec::new();
+    loop {
+        let after = found.last().map_or(("", Priority::Low), |(kind, priority, _)| (kind, *priority));
+        match db.one(query, after, |row| row.try_into())? {
+            Some(next) => found.push(next),
+            None => return Ok(found),
+        }
+    }
+}
+
+/// The heads of one kind's lines that have `priority`, soonest first.
+pub(super) fn heads(db: &Db, kind: &str, priority: Priority, limit: usize) -> Result<Vec<(JobId, Millis)>> {
     db.all(
-        "SELECT id, run_at FROM jobs WHERE kind = ? AND state = 'ready' ORDER BY run_at LIMIT ?",
-        (kind, i64::try_from(limit)?),
+        "SELECT id, run_at FROM jobs WHERE kind = ? AND state = 'ready' AND priority = ? ORDER BY run_at LIMIT ?",
+        (kind, priority, i64::try_from(limit)?),
         |row| row.try_into(),
     )
 }
 
 pub fn find(db: &Db, id: JobId) -> Result<Option<Job>> {
-    db.one("SELECT id, kind, key, failures, created_at, payload FROM jobs WHERE id = ?", [id], read_job)
+    db.one(
+        "SELECT id, kind, key, failures, created_at, payload, priority FROM jobs WHERE id = ?",
+        [id],
+        read_job,
+    )
 }
 
-pub(super) fn is_cancelled(db: &Db, job: &Job) -> Result<bool> {
-    Ok(!db.exists("SELECT 1 FROM jobs WHERE id = ?", [job.id])?)
+/// A job that has been cancelled does not.
+pub fn exists(db: &Db, id: JobId) -> Result<bool> {
+    db.exists("SELECT 1 FROM jobs WHERE id = ?", [id])
 }
 
 pub(super) fn complete(tx: &Tx<'_>, job: &Job) -> Result<()> {
@@ -227,7 +283,7 @@ pub(super) fn fail(tx: &Tx<'_>, job: &Job, error: &str) -> Result<()> {
 fn promote_next(tx: &Tx<'_>, job: &Job) -> Result<()> {
     tx.run(
         "UPDATE jobs SET state = 'ready', run_at = ?3
-         WHERE id = (SELECT min(id) FROM jobs WHERE kind = ?1 AND key = ?2 AND state = 'waiting')",
+         WHERE id = (SELECT id FROM jobs WHERE kind = ?1 AND key = ?2 AND state = 'waiting' ORDER BY priority, id LIMIT 1)",
         (&job.kind, &job.key, clock::now()),
     )?;
     Ok(())
@@ -241,5 +297,6 @@ fn read_job(row: &Row<'_>) -> rusqlite::Result<Job> {
         failures: row.get(3)?,
         created_at: row.get(4)?,
         payload: row.get(5)?,
+        priority: row.get(6)?,
     })
 }

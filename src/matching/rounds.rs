@@ -14,16 +14,27 @@ use serde_json::{Value, json};
 use super::introductions::record::{self, Origin, Stage};
 use super::search;
 use crate::clock::{self, DAY, HOUR, Millis};
-use crate::community::outbox::{Route, Step};
 use crate::community::{MemberId, cards, directory, members, participation};
 use crate::config::{Config, Settings};
+use crate::delivery::buttons::Step;
+use crate::delivery::{Action, Choice, Message, Route};
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
 use crate::store::{self, Db, Store, Tx};
+use crate::wording::Key;
 
-pub const PREFIX: &str = "rounds:";
-const KIND: &str = "round";
+pub(super) const KIND: &str = "round";
 /// The name under which the store keeps the schedule that the job was set by.
 const SCHEDULED_BY: &str = "rounds.schedule";
+
+/// A tap under the question whether to take part.
+#[derive(Deserialize, Serialize)]
+pub struct Tap {
+    is_in: bool,
+}
+
+impl Action for Tap {
+    const KIND: &str = "rounds";
+}
 
 struct Plan {
     pairs: Vec<(MemberId, MemberId)>,
@@ -101,7 +112,7 @@ fn hold(tx: &Tx<'_>, plan: &Plan) -> Result<bool> {
     }
     let round = tx.insert(
         "INSERT INTO rounds (held_at, pairs) VALUES (?, ?)",
-        [clock::now(), plan.pairs.len().try_into()?],
+        (clock::now(), i64::try_from(plan.pairs.len())?),
     )?;
     let has_card = |member| cards::get(tx, member).map(|card| card.is_some());
     for &(one, other) in &plan.pairs {
@@ -117,7 +128,7 @@ fn hold(tx: &Tx<'_>, plan: &Plan) -> Result<bool> {
     }
     for &member in &plan.left_out {
         if has_card(member)? && note_left_out(tx, member, true)? {
-            members::tell(tx, member, "round_left_out", ())?;
+            members::send_text(tx, member, Key::RoundLeftOut, ())?;
         }
     }
     Ok(true)
@@ -179,18 +190,17 @@ pub fn ask_once(tx: &Tx<'_>, settings: &Settings, member: MemberId) -> Result<()
 pub fn show(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route) -> Result<()> {
     let is_in = participation::get(tx, member)?.in_rounds;
     participation::update(tx, member, |theirs| theirs.in_rounds = Some(is_in == Some(true)))?;
-    let actions: &[_] = if is_in == Some(true) {
-        &[("leave_rounds", "out")]
+    let answers: &[_] = if is_in == Some(true) {
+        &[(Key::ButtonLeaveRounds, false)]
     } else {
-        &[("join_rounds", "in"), ("no_thanks", "out")]
+        &[(Key::ButtonJoinRounds, true), (Key::ButtonNoThanks, false)]
     };
-    let choices = actions.iter().map(|(label, action)| route.choice(label, format!("{PREFIX}{action}")));
-    route.ask(tx, "rounds_offer", standing(tx, settings, member)?, choices.collect::<Result<_>>()?)
+    let choices = answers.iter().map(|&(label, is_in)| Choice::new(label, &Tap { is_in }));
+    route.send(tx, Message::new(Key::RoundsOffer, standing(tx, settings, member)?).asking(choices))
 }
 
-/// Takes a tap, of which `choice` is the part after [`PREFIX`].
-pub fn tap(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, choice: &str) -> Result<Step> {
-    set(tx, settings, member, route, choice == "in").map(|()| Step::Taken)
+pub fn tap(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, tap: Tap) -> Result<Step> {
+    set(tx, settings, member, route, tap.is_in).map(|()| Step::Answered)
 }
 
 /// Puts a member in or takes them out, and tells them so.
@@ -198,7 +208,7 @@ pub fn set(tx: &Tx<'_>, settings: &Settings, member: MemberId, route: &Route, is
     participation::update(tx, member, |theirs| {
         (theirs.in_rounds, theirs.heard_at) = (Some(is_in), clock::now())
     })?;
-    route.tell(tx, "rounds_set", standing(tx, settings, member)?)
+    route.send_text(tx, Key::RoundsSet, standing(tx, settings, member)?)
 }
 
 /// Whether a member takes part, and when the next round is, as the wording takes it.

@@ -10,15 +10,16 @@ use serde_json::json;
 use super::introductions::{self, Origin};
 use super::search::{self, Finder};
 use crate::clock::{self, HOUR, Millis};
-use crate::community::{MemberId, blocks, cards, directory, members, outbox, participation};
+use crate::community::{MemberId, blocks, cards, directory, members, participation};
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
-use crate::store::{Db, Store, Tx};
+use crate::store::{Db, Tx};
 use crate::text;
+use crate::wording::Key;
 
 /// It is keyed by the member who wished.
 pub const KIND: &str = "wish";
-const MOST_KEPT: usize = 10;
-const MOST_CHARS: usize = 200;
+const MAX_KEPT: usize = 10;
+const MAX_CHARS: usize = 200;
 /// The least time between two pieces of news for one member.
 const GAP: Millis = HOUR;
 
@@ -35,9 +36,9 @@ pub fn add(tx: &Tx<'_>, member: MemberId, wish: &str) -> Result<Wished> {
     let (wish, known) = (text::one_line(wish, usize::MAX), of(tx, member)?);
     Ok(match wish.chars().count() {
         0 => Wished::NotSavedEmpty,
-        length if length > MOST_CHARS => Wished::NotSavedTooLong { most_characters: MOST_CHARS },
+        length if length > MAX_CHARS => Wished::NotSavedTooLong { most_characters: MAX_CHARS },
         _ if known.iter().any(|(_, known)| known.to_lowercase() == wish.to_lowercase()) => Wished::Saved,
-        _ if known.len() >= MOST_KEPT => Wished::NotSavedTooMany { most: MOST_KEPT },
+        _ if known.len() >= MAX_KEPT => Wished::NotSavedTooMany { most: MAX_KEPT },
         _ => insert(tx, member, &wish).and_then(|_| wake(tx, member)).map(|()| Wished::Saved)?,
     })
 }
@@ -45,7 +46,8 @@ pub fn add(tx: &Tx<'_>, member: MemberId, wish: &str) -> Result<Wished> {
 /// Stores a wish that is within the limits, and returns its id.
 pub fn insert(tx: &Tx<'_>, member: MemberId, wish: &str) -> Result<i64> {
     let row = (member, wish, search::topic_of(tx, wish)?, clock::now());
-    tx.insert("INSERT INTO wishes (member_id, wish, topic, created_at) VALUES (?, ?, ?, ?)", row)
+    let id = tx.insert("INSERT INTO wishes (member_id, wish, topic, created_at) VALUES (?, ?, ?, ?)", row)?;
+    search::put_wish(tx, id).map(|()| id)
 }
 
 /// With their ids, oldest first.
@@ -55,11 +57,12 @@ pub fn of(db: &Db, member: MemberId) -> Result<Vec<(i64, String)>> {
 
 /// Returns what it said.
 pub fn remove(tx: &Tx<'_>, member: MemberId, id: i64) -> Result<Option<String>> {
-    tx.value("DELETE FROM wishes WHERE id = ? AND member_id = ? RETURNING wish", [id, member])
+    let wish = tx.value("DELETE FROM wishes WHERE id = ? AND member_id = ? RETURNING wish", (id, member))?;
+    wish.map(|wish| search::remove_wish(tx, id).map(|()| wish)).transpose()
 }
 
 pub fn clear(tx: &Tx<'_>, member: MemberId) -> Result<()> {
-    tx.run("DELETE FROM wishes WHERE member_id = ?", [member]).map(drop)
+    of(tx, member)?.into_iter().try_for_each(|(id, _)| remove(tx, member, id).map(drop))
 }
 
 /// Has the member's wishes looked at again, since one is new or met, or they are back from a pause.
@@ -77,9 +80,9 @@ pub(super) fn note_met(tx: &Tx<'_>, newcomer: MemberId, ids: &[i64]) -> Result<(
         };
         // One card that meets two wishes is still one piece of news.
         let is_told =
-            tx.exists("SELECT 1 FROM wishes WHERE member_id = ? AND matched_id = ?", [member, newcomer])?;
+            tx.exists("SELECT 1 FROM wishes WHERE member_id = ? AND matched_id = ?", (member, newcomer))?;
         if !is_told && is_news(tx, member, newcomer)? {
-            tx.run("UPDATE wishes SET matched_id = ? WHERE id = ?", [newcomer, *id])?;
+            tx.run("UPDATE wishes SET matched_id = ? WHERE id = ?", (newcomer, *id))?;
             wake(tx, member)?;
         }
     }
@@ -117,10 +120,10 @@ fn tell(tx: &Tx<'_>, member: MemberId) -> Result<()> {
         if introductions::may_suggest(tx, member, other)? {
             introductions::suggest(tx, member, other, Origin::Wish, Some(&wish))?;
         } else {
-            members::tell(
+            members::send_text(
                 tx,
                 member,
-                "wish_met",
+                Key::WishMet,
                 json!({ "wish": wish, "person": directory::person(tx, other)? }),
             )?;
         }
@@ -129,7 +132,6 @@ fn tell(tx: &Tx<'_>, member: MemberId) -> Result<()> {
 }
 
 pub(super) struct Teller {
-    pub store: Store,
     pub finder: Arc<Finder>,
 }
 
@@ -142,9 +144,6 @@ impl Handler for Teller {
     async fn run(&self, job: &Job) -> Result<Outcome> {
         let member = job.key.parse()?;
         self.finder.learn(member).await?;
-        if !outbox::has_room(&self.store).await? {
-            return Ok(Next::WaitUntil(clock::now()).into());
-        }
         Ok(Next::Done.with(move |tx| tell(tx, member)))
     }
 }

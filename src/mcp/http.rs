@@ -17,6 +17,7 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 
 use crate::config::WebUrl;
+use rmcp::model::{Implementation, ServerCapabilities, ServerConfig};
 
 const BODY_BYTES: usize = 256 << 10;
 
@@ -92,4 +93,11 @@ pub fn answer_with_stream(
 ) -> Result<(), ErrorData> {
     let handover: &mpsc::Sender<Messages> = credential(context)?;
     handover.try_send(messages.boxed()).map_err(|_| ErrorData::internal_error("the caller has gone", None))
+}
+
+/// What a server says of itself. `instructions` is the path of an embedded file.
+pub fn introduction(capabilities: ServerCapabilities, instructions: &str) -> ServerConfig {
+    ServerConfig::new(capabilities)
+        .with_server_info(Implementation::new("appliance", env!("CARGO_PKG_VERSION")))
+        .with_instructions(crate::assets::file(instructions).trim())
 }

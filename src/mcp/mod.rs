@@ -10,8 +10,8 @@ use axum::Router;
 use axum::extract::{Path, Request, State};
 use axum::response::Response;
 use axum::routing::any;
-use rmcp::model::{Implementation, ServerCapabilities, ServerConfig};
 
+use crate::config::{Settings, WebUrl};
 use crate::connector::{Caller, Connector};
 use crate::store::Store;
 use http::Service;
@@ -21,18 +21,17 @@ const ADVICE: &str = "send `Authorization: Bearer <token>`; the bot's /token com
 
 type Social = State<(Store, Service<SocialTools>)>;
 
-pub fn social_routes(connector: Arc<Connector>) -> Router {
-    let settings = connector.config.get();
-    let known = || [Some(&connector.mcp_url), settings.mcp.public_url.as_ref()].into_iter().flatten();
+pub fn social_routes(connector: Arc<Connector>, store: Store, settings: &Settings, url: &WebUrl) -> Router {
+    let known = || [Some(url), settings.mcp.public_url.as_ref()].into_iter().flatten();
     let service = Service::new(
-        SocialTools(connector.clone()),
+        SocialTools(connector),
         Some(known().filter_map(|url| url.url().host_str()).collect()),
         known(),
     );
     Router::new()
         .route("/mcp", any(as_member))
         .route("/mcp/{token}", any(as_run))
-        .with_state((connector.store.clone(), service))
+        .with_state((store, service))
 }
 
 async fn as_run(State((store, service)): Social, Path(token): Path<String>, request: Request) -> Response {
@@ -43,11 +42,4 @@ async fn as_run(State((store, service)): Social, Path(token): Path<String>, requ
 async fn as_member(State((store, service)): Social, request: Request) -> Response {
     let token = crate::http::bearer(request.headers()).to_owned();
     service.serve(store.read(move |db| Caller::with_personal_token(db, &token)).await, request, ADVICE).await
-}
-
-/// What a server says of itself. `instructions` is the path of an embedded file.
-fn introduction(capabilities: ServerCapabilities, instructions: &str) -> ServerConfig {
-    ServerConfig::new(capabilities)
-        .with_server_info(Implementation::new("appliance", env!("CARGO_PKG_VERSION")))
-        .with_instructions(crate::assets::file(instructions).trim())
 }

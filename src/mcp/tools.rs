@@ -19,7 +19,7 @@ pub struct SocialTools(pub Arc<Connector>);
 
 impl ServerHandler for SocialTools {
     fn get_info(&self) -> ServerConfig {
-        super::introduction(ServerCapabilities::builder().enable_tools().build(), "prompts/mcp.md")
+        super::http::introduction(ServerCapabilities::builder().enable_tools().build(), "prompts/mcp.md")
     }
 
     async fn list_tools(

@@ -7,13 +7,13 @@ use crate::community::handles::{self, RULE};
 use crate::community::identities::{self, Identity};
 use crate::store::Db;
 
-const MOST_MEMBERS: usize = 32;
+const MAX_MEMBERS: usize = 32;
 
 /// The names in `address` other than the sender's own, in order.
 pub fn others<'a>(address: &'a str, sender: &Identity) -> Result<Vec<&'a str>> {
     let mut names: Vec<&str> = match address.split_once(':') {
         Some(("agent", name)) => vec![name],
-        Some(("group", names)) => names.split(',').take(MOST_MEMBERS + 1).collect(),
+        Some(("group", names)) => names.split(',').take(MAX_MEMBERS + 1).collect(),
         _ => Vec::new(),
     };
     if names.is_empty() || !names.iter().all(|name| handles::is_well_formed(name)) {
@@ -25,10 +25,10 @@ pub fn others<'a>(address: &'a str, sender: &Identity) -> Result<Vec<&'a str>> {
     names.sort_unstable();
     let has_repeats = names.windows(2).any(|pair| pair[0] == pair[1]);
     names.retain(|name| *name != sender.handle);
-    if has_repeats || !(1..MOST_MEMBERS).contains(&names.len()) {
+    if has_repeats || !(1..MAX_MEMBERS).contains(&names.len()) {
         return Err(Refusal::because(
             "membership-invalid",
-            format!("name 1 to {} others, each once", MOST_MEMBERS - 1),
+            format!("name 1 to {} others, each once", MAX_MEMBERS - 1),
         ));
     }
     Ok(names)

@@ -4,42 +4,74 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::collectives::{self, Ask, Op};
+use super::asks::{self, Ask, Op};
 use super::form::{Field, Form, Kind};
 use super::posts;
 use super::replies::Target;
-use crate::community::outbox::{Choice, Outgoing, Route, Step};
-use crate::community::{MemberId, identities};
+use crate::community::{MemberId, directory, identities};
+use crate::delivery::{Action, Choice, Message, Route, Text};
+use crate::ids::CollectiveId;
+use crate::lifecycle::mentions;
 use crate::store::{Db, Json, Tx};
+use crate::wording::Key;
 use crate::{clock, text};
 
-pub const PREFIX: &str = "ask:";
 const LABEL_CHARS: usize = 60;
 const TITLE_CHARS: usize = 200;
 const DESCRIPTION_CHARS: usize = 1000;
 
 /// How far a person has come. Nothing reaches the agent until the last field.
 #[derive(Default, Deserialize, Serialize)]
-struct Draft {
-    field: usize,
-    answers: Map<String, Value>,
+pub(super) struct Draft {
+    pub field: usize,
+    pub answers: Map<String, Value>,
     /// The choices ticked so far in a field that takes several.
-    ticked: Vec<usize>,
+    pub ticked: Vec<usize>,
+}
+
+/// A tap under one field of a question.
+#[derive(Deserialize, Serialize)]
+pub struct Tap {
+    pub(super) collective: CollectiveId,
+    pub(super) field: usize,
+    pub(super) pick: Pick,
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Pick {
+    /// The option at this position. For a yes or no, yes is the first.
+    Option(usize),
+    Done,
+    Skip,
+    Decline,
+}
+
+impl Action for Tap {
+    const KIND: &str = "ask";
+}
+
+/// Asks a member anew each open question that they have been sent.
+pub fn show_again(tx: &Tx<'_>, member: MemberId, route: &Route) -> Result<()> {
+    let sent = "SELECT collective_id FROM inbox WHERE recipient_id = ? AND delivered_at IS NOT NULL AND collective_id IS NOT NULL";
+    for collective in tx.all(sent, [member], |row| row.get(0))? {
+        prompt(tx, member, collective)?.map_or(Ok(()), |message| route.send(tx, message))?;
+    }
+    Ok(())
 }
 
 /// The message that asks for the next field. `None` if the question is no longer open.
-pub fn prompt(db: &Db, member: MemberId, collective: i64, route: &Route) -> Result<Option<Outgoing>> {
+pub fn prompt(db: &Db, member: MemberId, collective: CollectiveId) -> Result<Option<Message>> {
     let Some((ask, form, draft)) = open(db, member, collective)? else { return Ok(None) };
     let field = form.fields.get(draft.field);
-    let button = |label: String, action: &str| Choice {
-        label,
-        value: format!("{PREFIX}{collective}:{}:{action}", draft.field),
-    };
-    let named = |name: &str, action: &str| route.say(name, ()).map(|label| button(label, action));
+    let button = |label: Text, pick| Choice::new(label, &Tap { collective, field: draft.field, pick });
+    let named = |key: Key, pick| button(key.into(), pick);
 
     let mut choices = match field.map(|field| &field.kind) {
-        None => vec![named("button_yes", "done")?],
-        Some(Kind::Boolean) => vec![named("button_yes", "0")?, named("button_no", "1")?],
+        None => vec![named(Key::ButtonYes, Pick::Done)],
+        Some(Kind::Boolean) => {
+            vec![named(Key::ButtonYes, Pick::Option(0)), named(Key::ButtonNo, Pick::Option(1))]
+        }
         Some(Kind::One(options) | Kind::Several { choices: options, .. }) => {
             let label = |title: &str| {
                 Some(text::one_line(title, LABEL_CHARS))
@@ -49,7 +81,7 @@ pub fn prompt(db: &Db, member: MemberId, collective: i64, route: &Route) -> Resu
             options
                 .iter()
                 .enumerate()
-                .map(|(index, option)| button(label(&option.title), &index.to_string()))
+                .map(|(index, option)| button(Text::Literal(label(&option.title)), Pick::Option(index)))
                 .collect()
         }
         Some(_) => Vec::new(),
@@ -57,17 +89,19 @@ pub fn prompt(db: &Db, member: MemberId, collective: i64, route: &Route) -> Resu
     let (is_typed, takes_several) =
         (choices.is_empty(), matches!(field, Some(Field { kind: Kind::Several { .. }, .. })));
     let extras = [
-        (takes_several, "button_done", "done"),
-        (field.is_some_and(|field| !field.is_required), "button_skip", "skip"),
-        (true, "button_decline", "decline"),
+        (takes_several, Key::ButtonDone, Pick::Done),
+        (field.is_some_and(|field| !field.is_required), Key::ButtonSkip, Pick::Skip),
+        (true, Key::ButtonDecline, Pick::Decline),
     ];
-    for (_, name, action) in extras.into_iter().filter(|(applies, ..)| *applies) {
-        choices.push(named(name, action)?);
+    for (_, key, pick) in extras.into_iter().filter(|(applies, ..)| *applies) {
+        choices.push(named(key, pick));
     }
 
-    let others: Vec<String> =
-        posts::others(db, ask.conversation, member)?.into_iter().map(|other| other.handle).collect();
+    let others = posts::others(db, ask.conversation, member)?.into_iter().map(|other| other.id);
+    let people = directory::people(db, others)?;
+    let others = Vec::from_iter(people.iter().map(|other| other.handle.as_str()));
     let values = json!({
+        mentions::FIELD: Vec::from_iter(people.iter().map(|other| other.about)),
         "handle": identities::get(db, ask.requester)?.handle,
         "question": (draft.field == 0).then_some(&ask.question.question),
         "others": (ask.question.op == Op::AllGather).then(|| others.join(", ")),
@@ -81,115 +115,9 @@ pub fn prompt(db: &Db, member: MemberId, collective: i64, route: &Route) -> Resu
         "is_typed": is_typed,
         "takes_several": takes_several,
     });
-    let reply_target = Some(json!(Target::Field { collective, field: draft.field }));
-    Ok(Some(Outgoing { choices, reply_target, ..route.message(route.say("ask_field", values)?) }))
-}
-
-/// Takes a tap, of which `choice` is the part after [`PREFIX`].
-pub fn tap(tx: &Tx<'_>, member: MemberId, route: &Route, choice: &str) -> Result<Step> {
-    let [collective, field, action] =
-        <[&str; 3]>::try_from(Vec::from_iter(choice.split(':'))).unwrap_or_default();
-    let (collective, field) = (collective.parse().unwrap_or(0), field.parse().unwrap_or(usize::MAX));
-    let Some((ask, form, mut draft)) =
-        open(tx, member, collective)?.filter(|(.., draft)| draft.field == field)
-    else {
-        return closed(route);
-    };
-    let field = form.fields.get(field);
-    let value = match (action, field.map(|field| &field.kind), action.parse::<usize>()) {
-        ("decline", ..) => return finish(tx, member, route, &ask, None),
-        ("skip", ..) if field.is_some_and(|field| !field.is_required) => None,
-        ("done", None, _) => None,
-        ("done", Some(Kind::Several { choices, .. }), _) => {
-            Some(draft.ticked.iter().map(|index| choices[*index].value.as_str()).collect())
-        }
-        (_, Some(Kind::Boolean), Ok(index @ 0..2)) => Some((index == 0).into()),
-        (_, Some(Kind::One(choices)), Ok(index)) if index < choices.len() => {
-            Some(choices[index].value.as_str().into())
-        }
-        (_, Some(Kind::Several { choices, .. }), Ok(index)) if index < choices.len() => {
-            match draft.ticked.binary_search(&index) {
-                Ok(at) => _ = draft.ticked.remove(at),
-                Err(at) => draft.ticked.insert(at, index),
-            }
-            save(tx, member, collective, &draft)?;
-            let titles: Vec<&str> = draft.ticked.iter().map(|index| choices[*index].title.as_str()).collect();
-            return route
-                .say("ask_ticked", json!({ "titles": text::one_line(&titles.join(", "), 150) }))
-                .map(Step::Remark);
-        }
-        _ => return closed(route),
-    };
-    advance(tx, member, route, (ask, &form, draft), value)
-}
-
-/// Takes what a person typed in reply to the message for `field`.
-pub fn typed(
-    tx: &Tx<'_>,
-    member: MemberId,
-    route: &Route,
-    collective: i64,
-    field: usize,
-    words: &str,
-) -> Result<Step> {
-    let Some((ask, form, draft)) = open(tx, member, collective)?.filter(|(.., draft)| draft.field == field)
-    else {
-        return closed(route);
-    };
-    let words = words.trim();
-    let value = match form.fields.get(field).map(|field| &field.kind) {
-        Some(Kind::Text { .. }) => words.into(),
-        // Only plain digits: "1,500" means different numbers in different places.
-        Some(Kind::Number { .. }) => {
-            serde_json::from_str::<serde_json::Number>(words).map_or(Value::Null, Value::Number)
-        }
-        _ => return route.remark("ask_use_buttons"),
-    };
-    advance(tx, member, route, (ask, &form, draft), Some(value))
-}
-
-fn advance(
-    tx: &Tx<'_>,
-    member: MemberId,
-    route: &Route,
-    (ask, form, mut draft): (Ask, &Form, Draft),
-    value: Option<Value>,
-) -> Result<Step> {
-    if let (Some(field), Some(value)) = (form.fields.get(draft.field), value) {
-        if !field.kind.accepts(&value) {
-            return Ok(Step::Remark(
-                route.say("ask_invalid", json!({ "expected": field.kind.expectation() }))?,
-            ));
-        }
-        draft.answers.insert(field.name.clone(), value);
-    }
-    (draft.field, draft.ticked) = (draft.field + 1, Vec::new());
-    if draft.field >= form.fields.len() {
-        return finish(tx, member, route, &ask, Some(draft.answers));
-    }
-    save(tx, member, ask.collective, &draft)?;
-    prompt(tx, member, ask.collective, route)?.map_or(Ok(()), |next| next.send(tx))?;
-    Ok(Step::Taken)
-}
-
-fn finish(
-    tx: &Tx<'_>,
-    member: MemberId,
-    route: &Route,
-    ask: &Ask,
-    answer: collectives::Answer,
-) -> Result<Step> {
-    let handle = identities::get(tx, ask.requester)?.handle;
-    let fields = ask.form()?.fields;
-    let summary = answer.as_ref().map(|content| describe(&fields, content));
-    route
-        .message(route.say(
-            "ask_finished",
-            json!({ "handle": handle, "is_answered": answer.is_some(), "summary": summary }),
-        )?)
-        .send(tx)?;
-    collectives::record(tx, &identities::get(tx, member)?, ask, &answer)?;
-    Ok(Step::Taken)
+    let mut message = Message::new(Key::AskField, values).asking(choices);
+    message.handling.matters_for = Some(ask.question.deadline_at - clock::now());
+    Ok(Some(message.answered_to(&Target::Field { collective, field: draft.field })))
 }
 
 /// A result's outcomes, a line each, for a person to read.
@@ -207,7 +135,7 @@ pub fn describe_result(item: &Value) -> String {
 }
 
 /// An answer in the words that were on its buttons. The values behind them are the asker's, and unseen.
-fn describe(fields: &[Field], content: &Map<String, Value>) -> String {
+pub(super) fn describe(fields: &[Field], content: &Map<String, Value>) -> String {
     let part = |field: &Field| {
         let words = match (&field.kind, content.get(&field.name)?) {
             (Kind::One(choices) | Kind::Several { choices, .. }, value) => {
@@ -229,22 +157,14 @@ fn describe(fields: &[Field], content: &Map<String, Value>) -> String {
     text::one_line(&fields.iter().filter_map(part).collect::<Vec<_>>().join("; "), 300)
 }
 
-fn open(db: &Db, member: MemberId, collective: i64) -> Result<Option<(Ask, Form, Draft)>> {
-    let Some(ask) = collectives::ask(db, collective, member)?.filter(Ask::is_open) else { return Ok(None) };
+pub(super) fn open(
+    db: &Db,
+    member: MemberId,
+    collective: CollectiveId,
+) -> Result<Option<(Ask, Form, Draft)>> {
+    let Some(ask) = asks::ask(db, collective, member)?.filter(Ask::is_open) else { return Ok(None) };
     let draft: Option<Option<Json<Draft>>> =
-        db.value("SELECT draft FROM asks WHERE collective_id = ? AND member_id = ?", [collective, member])?;
+        db.value("SELECT draft FROM asks WHERE collective_id = ? AND member_id = ?", (collective, member))?;
     let form = ask.form()?;
     Ok(Some((ask, form, draft.flatten().map(|draft| draft.0).unwrap_or_default())))
-}
-
-fn save(tx: &Tx<'_>, member: MemberId, collective: i64, draft: &Draft) -> Result<()> {
-    tx.run(
-        "UPDATE asks SET draft = ? WHERE collective_id = ? AND member_id = ?",
-        (Json(draft), collective, member),
-    )
-    .map(drop)
-}
-
-fn closed(route: &Route) -> Result<Step> {
-    route.remark("ask_closed")
 }

@@ -25,7 +25,7 @@ pub const AUTHORED: &str = "appliance/v1/authored";
 pub const STORED: &str = "appliance/v1/stored";
 pub const EXPORTED: &str = "appliance/v1/exported";
 
-const MOST_KEPT: usize = 256;
+const MAX_KEPT: usize = 256;
 
 /// Every key comes from one secret in the store, so a backup of the database holds them all.
 pub struct Keys(hmac::Key);
@@ -90,7 +90,7 @@ impl Keys {
         let pair =
             Ed25519KeyPair::from_seed_unchecked(&seed).map_err(|error| anyhow!("make a key: {error}"))?;
         let mut kept = BY_SEED.lock();
-        if kept.len() == MOST_KEPT {
+        if kept.len() == MAX_KEPT {
             kept.clear();
         }
         Ok(kept.entry(seed).or_insert(pair.into()).clone())

@@ -1,57 +1,26 @@
 //! `gather` and `all_gather`: one question to many, and one result. All of their state is stored.
 
-use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use anyhow::Result;
+use serde_json::{Value, json};
 
+use super::asks::{Answer, Ask, Op, Question, ask};
 use super::form::Form;
 use super::mailbox::Parcel;
 use super::posts::{self, Draft, Part, Post};
-use super::{Refusal, address, delivery};
+use super::{Refusal, address, routing};
 use crate::clock::{self, DAY, Millis, SECOND};
 use crate::community::blocks;
 use crate::community::identities::{self, Identity};
 use crate::config::Settings;
+use crate::ids::{CollectiveId, IdentityId};
 use crate::jobs;
-use crate::store::{Db, Json, Tx};
+use crate::store::{Json, Tx};
 
 /// The job that closes a collective, at its deadline or its last answer.
 pub const CLOSE: &str = "collective";
 const DATA_KEY: &str = "org.social-harness/collective";
 /// For as long after its deadline, a late answer is told why it is refused.
 const KEPT_FOR: Millis = 30 * DAY;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Op {
-    Multicast,
-    Gather,
-    AllGather,
-}
-
-#[derive(Clone, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Question {
-    pub id: String,
-    pub op: Op,
-    pub to: String,
-    pub question: String,
-    pub requested_schema: Value,
-    pub deadline_at: Millis,
-}
-
-/// One member's part in a collective.
-pub struct Ask {
-    pub collective: i64,
-    pub requester: i64,
-    pub conversation: i64,
-    pub question: Question,
-    pub is_answered: bool,
-    pub is_over: bool,
-}
-
-/// `None` declines.
-pub type Answer = Option<Map<String, Value>>;
 
 pub struct Request<'a> {
     pub id: &'a str,
@@ -81,11 +50,11 @@ pub fn start(
 
     let (mut members, mut unknown, mut full) = (Vec::new(), Vec::new(), Vec::new());
     for name in names {
-        let Some(member) = delivery::find_recipient(tx, requester, name, op == Op::AllGather, text)? else {
+        let Some(member) = routing::find_recipient(tx, requester, name, op == Op::AllGather, text)? else {
             unknown.push(json!({ "member": format!("agent:{name}"), "reason": "unknown-agent" }));
             continue;
         };
-        let obstacle = delivery::obstacle(tx, settings, requester, &member)?;
+        let obstacle = routing::obstacle(tx, settings, requester, &member)?;
         full.extend(obstacle.iter().map(|detail| json!({ "member": member.address(), "reason": "certification-unavailable", "detail": detail })));
         members.push((member, obstacle.is_none()));
     }
@@ -145,7 +114,7 @@ pub fn start(
         if op == Op::Gather {
             item["to"] = requester.address().into();
         }
-        delivery::deliver(
+        routing::deliver(
             tx,
             member,
             Parcel {
@@ -166,8 +135,8 @@ pub fn respond(
     id: Option<&str>,
     answer: &Answer,
 ) -> Result<(Post, String)> {
-    let (others, conversation) = delivery::conversation_at(tx, member, to)?;
-    let candidates: Vec<i64> = tx.all(
+    let (others, conversation) = routing::conversation_at(tx, member, to)?;
+    let candidates: Vec<CollectiveId> = tx.all(
         "SELECT collective_id FROM asks JOIN collectives ON id = collective_id
          WHERE member_id = ?1 AND conversation_id = ?2 AND (?3 IS NULL OR question ->> 'id' = ?3)
          ORDER BY outcome IS NULL AND NOT is_closed AND deadline_at > ?4 DESC, collective_id DESC LIMIT 2",
@@ -217,7 +186,7 @@ pub(super) fn record(tx: &Tx<'_>, member: &Identity, ask: &Ask, answer: &Answer)
     close_if_settled(tx, ask.collective).map(|()| post)
 }
 
-fn close_if_settled(tx: &Tx<'_>, collective: i64) -> Result<()> {
+fn close_if_settled(tx: &Tx<'_>, collective: CollectiveId) -> Result<()> {
     if tx.exists("SELECT 1 FROM asks WHERE collective_id = ? AND outcome IS NULL", [collective])? {
         return Ok(());
     }
@@ -226,15 +195,21 @@ fn close_if_settled(tx: &Tx<'_>, collective: i64) -> Result<()> {
 }
 
 /// Delivers the result, unless that has been done.
-pub fn close(tx: &Tx<'_>, collective: i64) -> Result<()> {
+pub fn close(tx: &Tx<'_>, collective: CollectiveId) -> Result<()> {
     let closing = "UPDATE collectives SET is_closed = 1 WHERE id = ? AND NOT is_closed RETURNING requester_id, question";
     let Some((requester, Json::<Question>(question))) =
         tx.one(closing, [collective], |row| row.try_into())?
     else {
         return Ok(());
     };
+    // A person who has not had the question yet is spared it.
+    tx.run(
+        "DELETE FROM inbox WHERE collective_id = ?1 AND delivered_at IS NULL
+             AND recipient_id IN (SELECT member_id FROM asks JOIN members ON members.id = member_id WHERE asks.collective_id = ?1)",
+        [collective],
+    )?;
     let requester = identities::get(tx, requester)?;
-    let asked: Vec<(i64, Option<Json<Value>>, Option<String>)> = tx.all(
+    let asked: Vec<(IdentityId, Option<Json<Value>>, Option<String>)> = tx.all(
         "SELECT member_id, outcome, record_hash FROM asks JOIN identities ON id = member_id WHERE collective_id = ? ORDER BY handle",
         [collective],
         |row| row.try_into(),
@@ -262,7 +237,7 @@ pub fn close(tx: &Tx<'_>, collective: i64) -> Result<()> {
             .id,
         );
         for member in &members {
-            if delivery::is_reachable(tx, &requester, member)? {
+            if routing::is_reachable(tx, &requester, member)? {
                 let mut parcel = parcel.clone();
                 if let Some(item) = parcel.item.as_mut().filter(|_| !member.is_agent) {
                     let mut heard = Vec::new();
@@ -272,35 +247,16 @@ pub fn close(tx: &Tx<'_>, collective: i64) -> Result<()> {
                     (item["outcomes"], item["requestedSchema"]) =
                         (json!(heard), question.requested_schema.clone());
                 }
-                delivery::deliver(tx, member, parcel)?;
+                routing::deliver(tx, member, parcel)?;
             }
         }
     }
-    delivery::deliver(tx, &requester, parcel)
-}
-
-pub fn ask(db: &Db, collective: i64, member: i64) -> Result<Option<Ask>> {
-    db.one(
-        "SELECT requester_id, conversation_id, question, outcome IS NOT NULL, is_closed OR deadline_at <= ?3
-         FROM asks JOIN collectives ON id = collective_id WHERE id = ?1 AND member_id = ?2 AND conversation_id IS NOT NULL",
-        [collective, member, clock::now()],
-        |row| Ok(Ask { collective, requester: row.get(0)?, conversation: row.get(1)?, question: row.get::<_, Json<_>>(2)?.0, is_answered: row.get(3)?, is_over: row.get(4)? }),
-    )
-}
-
-impl Ask {
-    pub fn is_open(&self) -> bool {
-        !self.is_answered && !self.is_over
-    }
-
-    pub(super) fn form(&self) -> Result<Form> {
-        Form::parse(&self.question.requested_schema).ok().context("a stored schema is unreadable")
-    }
+    routing::deliver(tx, &requester, parcel)
 }
 
 /// Takes an agent that is being removed out of what is open. What it asked closes now, and no one
 /// waits for its answers. With `erase`, those that it has given no longer count.
-pub(super) fn withdraw(tx: &Tx<'_>, agent: i64, erase: bool) -> Result<()> {
+pub(super) fn withdraw(tx: &Tx<'_>, agent: IdentityId, erase: bool) -> Result<()> {
     for asked in
         tx.all("SELECT id FROM collectives WHERE requester_id = ? AND NOT is_closed", [agent], |row| {
             row.get(0)

@@ -5,12 +5,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
+use super::Refusal;
 use super::certify::Keys;
 use super::firewall::Policy;
-use super::{Refusal, collectives, posts};
+use crate::auth::tokens;
 use crate::clock::{self, DAY};
+use crate::community::handles;
 use crate::community::identities::{self, Identity};
-use crate::community::{handles, tokens};
+use crate::ids::{EndpointId, IdentityId};
 use crate::store::{Db, Json, Tx};
 use crate::text;
 
@@ -25,7 +27,7 @@ pub enum Role {
 /// An endpoint, as one request's credential opens it.
 #[derive(Clone)]
 pub struct Access {
-    pub endpoint: i64,
+    pub endpoint: EndpointId,
     pub role: Role,
     /// `None` until it is registered.
     pub agent: Option<Identity>,
@@ -34,7 +36,7 @@ pub struct Access {
 
 #[derive(Deserialize, Serialize)]
 pub struct Listed {
-    pub id: i64,
+    pub id: EndpointId,
     pub name: String,
     /// Its `agent:` address, once it is registered.
     pub address: Option<String>,
@@ -84,20 +86,9 @@ pub fn rotate(tx: &Tx<'_>, name: &str) -> Result<Tokens> {
     Ok(made)
 }
 
-/// Its name stays taken, and its posts stay in others' history unless `erase` blanks them.
-pub fn remove(tx: &Tx<'_>, name: &str, erase: bool) -> Result<()> {
-    let Access { endpoint, agent, .. } = named(tx, name)?;
-    tx.run("DELETE FROM endpoints WHERE id = ?", [endpoint])?;
-    let Some(agent) = agent else { return Ok(()) };
-    handles::retire(tx, agent.id)?;
-    tx.run("DELETE FROM inbox WHERE recipient_id = ?", [agent.id])?;
-    collectives::withdraw(tx, agent.id, erase)?;
-    if erase { posts::erase_by(tx, agent.id) } else { Ok(()) }
-}
-
 /// Names an unregistered endpoint. Asking again in the same words gives the same answer.
-pub fn register(tx: &Tx<'_>, endpoint: i64, request: &Registration) -> Result<Value> {
-    let (agent, earlier): (Option<i64>, Option<Json<Registration>>) = tx
+pub fn register(tx: &Tx<'_>, endpoint: EndpointId, request: &Registration) -> Result<Value> {
+    let (agent, earlier): (Option<IdentityId>, Option<Json<Registration>>) = tx
         .one("SELECT identity_id, registration FROM endpoints WHERE id = ?", [endpoint], |row| {
             row.try_into()
         })?
@@ -151,8 +142,8 @@ pub fn open(db: &Db, name: &str, token: &str) -> Result<Option<Access>> {
     role.map_or(Ok(None), |(_, role)| access(db, id, role))
 }
 
-pub fn access(db: &Db, endpoint: i64, role: Role) -> Result<Option<Access>> {
-    let found: Option<(Option<i64>, Json<Policy>)> =
+pub fn access(db: &Db, endpoint: EndpointId, role: Role) -> Result<Option<Access>> {
+    let found: Option<(Option<IdentityId>, Json<Policy>)> =
         db.one("SELECT identity_id, policy FROM endpoints WHERE id = ?", [endpoint], |row| row.try_into())?;
     found
         .map(|(agent, Json(policy))| {
@@ -170,29 +161,29 @@ pub fn named(db: &Db, name: &str) -> Result<Access> {
 }
 
 /// An agent's policy, and how many items wait in its inbox. `None` once it is removed.
-pub fn of_agent(db: &Db, agent: i64) -> Result<Option<(Policy, u32)>> {
+pub fn of_agent(db: &Db, agent: IdentityId) -> Result<Option<(Policy, u32)>> {
     db.one("SELECT policy, pending FROM endpoints WHERE identity_id = ?", [agent], |row| {
         Ok((row.get::<_, Json<_>>(0)?.0, row.get(1)?))
     })
 }
 
 /// Adds `bytes` to what an agent has sent today, and returns the sum.
-pub(super) fn count_sent(tx: &Tx<'_>, agent: i64, bytes: i64) -> Result<i64> {
+pub(super) fn count_sent(tx: &Tx<'_>, agent: IdentityId, bytes: i64) -> Result<i64> {
     let adding = "UPDATE endpoints SET sent_bytes = iif(sent_day = ?1, sent_bytes, 0) + ?2, sent_day = ?1 WHERE identity_id = ?3 RETURNING sent_bytes";
-    tx.value(adding, [clock::now() / DAY, bytes, agent])?
+    tx.value(adding, (clock::now() / DAY, bytes, agent))?
         .ok_or_else(|| Refusal::because("not-registered", "this agent has been removed"))
 }
 
-pub fn set_policy(tx: &Tx<'_>, endpoint: i64, policy: &Policy) -> Result<()> {
+pub fn set_policy(tx: &Tx<'_>, endpoint: EndpointId, policy: &Policy) -> Result<()> {
     tx.run("UPDATE endpoints SET policy = ? WHERE id = ?", (Json(policy), endpoint))?;
     super::firewall::log::activate(tx, endpoint, policy)
 }
 
-fn id_of(db: &Db, name: &str) -> Result<Option<i64>> {
+fn id_of(db: &Db, name: &str) -> Result<Option<EndpointId>> {
     db.value("SELECT id FROM endpoints WHERE name = ?1 OR identity_id = (SELECT identity_id FROM handles WHERE handle = ?1)", [name])
 }
 
-fn is_taken(db: &Db, name: &str, except: Option<i64>) -> Result<bool> {
+fn is_taken(db: &Db, name: &str, except: Option<EndpointId>) -> Result<bool> {
     Ok(handles::is_taken(db, name)?
         || db.exists("SELECT 1 FROM endpoints WHERE name = ? AND id IS NOT ?", (name, except))?)
 }

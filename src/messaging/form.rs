@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-const MOST_FIELDS: usize = 20;
+const MAX_FIELDS: usize = 20;
 const KEYWORDS: &[&str] = &[
     "type",
     "title",
@@ -54,7 +54,7 @@ pub struct Choice {
 pub struct Bounds(Option<f64>, Option<f64>);
 
 #[derive(Debug, Serialize)]
-pub struct Fault {
+pub struct FieldError {
     pub field: String,
     /// `missing`, `unexpected` or `invalid`.
     pub reason: &'static str,
@@ -66,11 +66,9 @@ impl Form {
     pub fn parse(schema: &Value) -> Result<Self, String> {
         let properties = schema["properties"]
             .as_object()
-            .filter(|properties| schema["type"] == "object" && properties.len() <= MOST_FIELDS);
+            .filter(|properties| schema["type"] == "object" && properties.len() <= MAX_FIELDS);
         let properties = properties.ok_or_else(|| {
-            format!(
-                r#"expected {{"type":"object","properties":{{…}}}} with at most {MOST_FIELDS} properties"#
-            )
+            format!(r#"expected {{"type":"object","properties":{{…}}}} with at most {MAX_FIELDS} properties"#)
         })?;
         let required = schema
             .get("required")
@@ -119,9 +117,9 @@ impl Form {
         Ok(Self { fields, schema: checked })
     }
 
-    pub fn faults(&self, answer: &Map<String, Value>) -> Vec<Fault> {
+    pub fn faults(&self, answer: &Map<String, Value>) -> Vec<FieldError> {
         let fault =
-            |field: &str, reason, detail| Fault { field: crate::text::clip(field, 60), reason, detail };
+            |field: &str, reason, detail| FieldError { field: crate::text::clip(field, 60), reason, detail };
         let wrong = self.fields.iter().filter_map(|field| match answer.get(&field.name) {
             None => field.is_required.then(|| fault(&field.name, "missing", None)),
             Some(value) => (!field.kind.accepts(value)).then(|| {
@@ -132,7 +130,7 @@ impl Form {
             .keys()
             .filter(|name| !self.fields.iter().any(|field| field.name == **name))
             .map(|name| fault(name, "unexpected", None));
-        wrong.chain(extra.take(MOST_FIELDS)).collect()
+        wrong.chain(extra.take(MAX_FIELDS)).collect()
     }
 }
 

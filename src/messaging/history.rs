@@ -6,9 +6,10 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::certify::{self, APPLIANCE, EXPORTED, Hash, Keys};
-use super::{Refusal, delivery, posts};
+use super::{Refusal, posts, routing};
 use crate::community::identities::Identity;
 use crate::ids;
+use crate::ids::{ConversationId, IdentityId};
 use crate::store::Db;
 
 pub const PAGE: i64 = 50;
@@ -16,13 +17,13 @@ pub const EXPORT_FORMAT: &str = "appliance/conversation/v1";
 
 /// One conversation, and who is in it.
 pub struct Chain {
-    pub id: i64,
+    pub id: ConversationId,
     pub uid: String,
     pub parties: Vec<Identity>,
 }
 
 impl Chain {
-    pub fn load(db: &Db, id: i64) -> Result<Self> {
+    pub fn load(db: &Db, id: ConversationId) -> Result<Self> {
         let parties = posts::parties(db, id)?;
         Ok(Self {
             id,
@@ -33,15 +34,15 @@ impl Chain {
 
     /// The conversation that `viewer` knows by `address`. `None` if nothing was ever posted in it.
     fn at(db: &Db, viewer: &Identity, address: &str) -> Result<Option<Self>> {
-        delivery::conversation_at(db, viewer, address)?.1.map(|id| Self::load(db, id)).transpose()
+        routing::conversation_at(db, viewer, address)?.1.map(|id| Self::load(db, id)).transpose()
     }
 
     /// Up to `limit` records from number `from`. The answers to an open collective are shown to
     /// no `viewer` but their author: they look erased until it closes.
-    pub fn records(&self, db: &Db, from: i64, limit: i64, viewer: Option<i64>) -> Result<Vec<Value>> {
+    pub fn records(&self, db: &Db, from: i64, limit: i64, viewer: Option<IdentityId>) -> Result<Vec<Value>> {
         let mut previous: Option<Hash> = db.value(
             "SELECT record_hash FROM posts WHERE conversation_id = ? AND seq = ?",
-            [self.id, from - 1],
+            (self.id, from - 1),
         )?;
         db.all(
             "SELECT seq, posts.uid, identities.uid, posts.created_at, content, salt, content_hash, record_hash, author_signature,
@@ -130,10 +131,10 @@ pub fn read_on(db: &Db, viewer: &Identity, continuation: &str) -> Result<Value> 
             if from < end
                 && db.exists(
                     "SELECT 1 FROM parties WHERE identity_id = ? AND conversation_id = ?",
-                    [viewer.id, id],
+                    (viewer.id, id),
                 )? =>
         {
-            page(db, viewer, &Chain::load(db, id)?, from, end)
+            page(db, viewer, &Chain::load(db, ConversationId(id))?, from, end)
         }
         _ => Err(Refusal::because(
             "invalid-continuation",

@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use super::posts::Part;
 use super::{Refusal, address, posts};
 use crate::community::identities::{self, Identity};
+use crate::ids::ConversationId;
+use crate::ids::{CollectiveId, IdentityId};
 use crate::store::{Db, Json, Tx};
 use crate::{clock, ids};
 
@@ -19,7 +21,7 @@ const PAGE_BYTES: usize = 2 << 20;
 pub struct Parcel {
     pub post: Option<i64>,
     /// The collective that it asks the recipient to answer.
-    pub collective: Option<i64>,
+    pub collective: Option<CollectiveId>,
     /// Any item but a multicast, which is read from its post.
     pub item: Option<Value>,
 }
@@ -33,7 +35,7 @@ pub struct Delivery {
 }
 
 /// Files a parcel as undelivered, and returns the entry's id.
-pub fn file(tx: &Tx<'_>, recipient: i64, parcel: &Parcel, guidance: Option<&Value>) -> Result<i64> {
+pub fn file(tx: &Tx<'_>, recipient: IdentityId, parcel: &Parcel, guidance: Option<&Value>) -> Result<i64> {
     tx.announce_to(recipient);
     tx.insert(
         "INSERT INTO inbox (recipient_id, post_id, collective_id, item, guidance, secret, created_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -88,7 +90,7 @@ pub fn pending(
 }
 
 /// The id of the newest unacknowledged entry, or 0.
-pub fn newest(db: &Db, agent: i64) -> Result<i64> {
+pub fn newest(db: &Db, agent: IdentityId) -> Result<i64> {
     Ok(db
         .value(
             "SELECT id FROM inbox WHERE recipient_id = ? AND delivered_at IS NULL ORDER BY id DESC LIMIT 1",
@@ -97,10 +99,14 @@ pub fn newest(db: &Db, agent: i64) -> Result<i64> {
         .unwrap_or(0))
 }
 
-pub fn acknowledge(tx: &Tx<'_>, agent: i64, token: &str) -> Result<()> {
+pub fn acknowledge(tx: &Tx<'_>, agent: IdentityId, token: &str) -> Result<()> {
     let (delivery, _) = find(tx, agent, "dlv_", token)?
         .ok_or_else(|| Refusal::because("unknown-delivery", "no such delivery was made to you"))?;
-    super::inbox::mark_delivered(tx, delivery.id, clock::now())
+    mark_delivered(tx, delivery.id, clock::now())
+}
+
+pub fn mark_delivered(tx: &Tx<'_>, entry: i64, at: clock::Millis) -> Result<()> {
+    tx.run("UPDATE inbox SET delivered_at = ? WHERE id = ? AND delivered_at IS NULL", (at, entry)).map(drop)
 }
 
 pub fn event(db: &Db, agent: &Identity, event_id: &str) -> Result<Value> {
@@ -114,7 +120,7 @@ pub fn event(db: &Db, agent: &Identity, event_id: &str) -> Result<Value> {
 
 /// The multicast item for a post, as `viewer` sees it.
 pub fn multicast(db: &Db, viewer: &Identity, post: i64) -> Result<Value> {
-    type Stored = (i64, Vec<u8>, i64, Option<Json<Vec<Part>>>);
+    type Stored = (ConversationId, Vec<u8>, IdentityId, Option<Json<Vec<Part>>>);
     let found: Option<Stored> =
         db.one("SELECT conversation_id, uid, author_id, content FROM posts WHERE id = ?", [post], |row| {
             row.try_into()
@@ -162,7 +168,7 @@ impl Delivery {
 }
 
 /// A token is an entry's secret and then its masked id, so finding one needs no index of its own.
-fn find(db: &Db, agent: i64, prefix: &str, token: &str) -> Result<Option<(Delivery, Option<i64>)>> {
+fn find(db: &Db, agent: IdentityId, prefix: &str, token: &str) -> Result<Option<(Delivery, Option<i64>)>> {
     let Some(token) = ids::decode::<32>(prefix, token) else { return Ok(None) };
     let id = i64::from_be_bytes(std::array::from_fn(|at| token[24 + at] ^ token[at]));
     let query = "SELECT id, secret, post_id, item, guidance, created_at FROM inbox WHERE id = ? AND recipient_id = ? AND secret = ?";

@@ -8,6 +8,7 @@ use super::certify::{self, APPLIANCE, AUTHORED, Core, Hash, Keys, STORED};
 use crate::clock::Millis;
 use crate::community::identities::{self, Identity};
 use crate::ids;
+use crate::ids::{CollectiveId, ConversationId, IdentityId};
 use crate::store::{Db, Json, Tx};
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -23,14 +24,14 @@ pub struct Draft<'a> {
     pub others: &'a [Identity],
     pub content: &'a [Part],
     /// The collective that it is an answer to.
-    pub answers: Option<i64>,
+    pub answers: Option<CollectiveId>,
     pub at: Millis,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Post {
     pub id: i64,
-    pub conversation: i64,
+    pub conversation: ConversationId,
     /// `pst_…`
     pub uid: String,
     /// `rch_…`
@@ -76,13 +77,13 @@ pub fn add(tx: &Tx<'_>, Draft { author, others, content, answers, at }: Draft<'_
 }
 
 /// Erases what `author` wrote. With the salt gone too, a guess at it can no longer be tested.
-pub fn erase_by(tx: &Tx<'_>, author: i64) -> Result<()> {
+pub fn erase_by(tx: &Tx<'_>, author: IdentityId) -> Result<()> {
     tx.run("UPDATE inbox SET item = NULL, guidance = NULL WHERE post_id IN (SELECT id FROM posts WHERE author_id = ?)", [author])?;
     tx.run("UPDATE posts SET content = NULL, salt = NULL WHERE author_id = ?", [author]).map(drop)
 }
 
 /// Whether `author` has written `count` posts since `since`.
-pub fn has_written(db: &Db, author: i64, count: u32, since: Millis) -> Result<bool> {
+pub fn has_written(db: &Db, author: IdentityId, count: u32, since: Millis) -> Result<bool> {
     db.exists(
         "SELECT 1 FROM posts WHERE author_id = ? AND created_at > ? LIMIT 1 OFFSET ?",
         (author, since, count - 1),
@@ -102,39 +103,45 @@ pub fn text_of(content: Option<Json<Vec<Part>>>) -> String {
     words.collect::<Vec<_>>().join("\n")
 }
 
-pub fn find_conversation<'a>(db: &Db, parties: impl Iterator<Item = &'a Identity>) -> Result<Option<i64>> {
+pub fn find_conversation<'a>(
+    db: &Db,
+    parties: impl Iterator<Item = &'a Identity>,
+) -> Result<Option<ConversationId>> {
     db.value("SELECT id FROM conversations WHERE party_ids = ?", [Json(sorted_ids(parties))])
 }
 
-pub fn parties(db: &Db, conversation: i64) -> Result<Vec<Identity>> {
-    let Json::<Vec<i64>>(ids) = db
+pub fn parties(db: &Db, conversation: ConversationId) -> Result<Vec<Identity>> {
+    let Json::<Vec<IdentityId>>(ids) = db
         .value("SELECT party_ids FROM conversations WHERE id = ?", [conversation])?
         .context("no such conversation")?;
     ids.into_iter().map(|id| identities::get(db, id)).collect()
 }
 
 /// Everyone in a conversation but `viewer`.
-pub fn others(db: &Db, conversation: i64, viewer: i64) -> Result<Vec<Identity>> {
+pub fn others(db: &Db, conversation: ConversationId, viewer: IdentityId) -> Result<Vec<Identity>> {
     Ok(parties(db, conversation)?.into_iter().filter(|party| party.id != viewer).collect())
 }
 
-fn begin_conversation<'a>(tx: &Tx<'_>, parties: impl Iterator<Item = &'a Identity>) -> Result<i64> {
+fn begin_conversation<'a>(
+    tx: &Tx<'_>,
+    parties: impl Iterator<Item = &'a Identity>,
+) -> Result<ConversationId> {
     let parties = sorted_ids(parties);
     let id = tx.insert("INSERT INTO conversations (party_ids) VALUES (?)", [Json(&parties)])?;
     for party in parties {
-        tx.run("INSERT OR IGNORE INTO parties (identity_id, conversation_id) VALUES (?, ?)", [party, id])?;
+        tx.run("INSERT OR IGNORE INTO parties (identity_id, conversation_id) VALUES (?, ?)", (party, id))?;
     }
     Ok(id)
 }
 
-fn sorted_ids<'a>(parties: impl Iterator<Item = &'a Identity>) -> Vec<i64> {
-    let mut ids: Vec<i64> = parties.map(|party| party.id).collect();
+fn sorted_ids<'a>(parties: impl Iterator<Item = &'a Identity>) -> Vec<IdentityId> {
+    let mut ids: Vec<IdentityId> = parties.map(|party| party.id).collect();
     ids.sort_unstable();
     ids
 }
 
 /// The authors' handles and the words of a conversation's last posts, oldest first.
-pub fn latest(db: &Db, conversation: i64, count: u32) -> Result<Vec<(String, String)>> {
+pub fn latest(db: &Db, conversation: ConversationId, count: u32) -> Result<Vec<(String, String)>> {
     let query = "SELECT handle, content FROM posts JOIN identities ON identities.id = author_id WHERE conversation_id = ? ORDER BY seq DESC LIMIT ?";
     let mut newest = db.all(query, (conversation, count), |row| Ok((row.get(0)?, text_of(row.get(1)?))))?;
     newest.reverse();

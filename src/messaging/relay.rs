@@ -2,19 +2,23 @@
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::{delivery, posts};
+use super::answering;
+use super::replies::Target;
+use super::routing::MAX_TEXT_CHARS;
+use super::{posts, routing};
 use crate::clock::{self, MINUTE};
-use crate::community::consent::{self, Subject};
 use crate::community::directory::{self, Lookup, Person};
 use crate::community::identities::{self, Identity};
-use crate::community::outbox::Route;
-use crate::community::{MemberId, admission, members};
+use crate::community::proposals::Proposal;
+use crate::community::{MemberId, consent, members};
 use crate::config::{Consent, Settings};
+use crate::delivery::Message;
+use crate::delivery::buttons::Step;
+use crate::delivery::{Route, accounts};
+use crate::lifecycle::mentions::About;
 use crate::store::Tx;
-
-pub(super) const TEXT_CHARS: usize = 4096;
+use crate::wording::Key;
 
 /// Who wants what sent to whom.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -70,8 +74,7 @@ pub fn send(
     {
         return send_approved(tx, settings, sender, to.id, text);
     }
-    let subject = Subject::Relay { to: to.id, text: text.into() };
-    consent::propose(tx, sender, route, &subject, "relay_offer", json!({ "to": to, "text": text }))?;
+    consent::propose(tx, sender, route, &Proposal::Relay { to: to.id, text: text.into() })?;
     Ok(Relayed::NotSentUntilTheMemberTapsSend { to: Person { card: None, ..to } })
 }
 
@@ -79,7 +82,10 @@ pub fn send(
 pub fn fault_in(text: &str) -> Option<Relayed> {
     match text.trim() {
         "" => Some(Relayed::NotSentEmpty),
-        text => text.chars().nth(TEXT_CHARS).map(|_| Relayed::NotSentTooLong { most_characters: TEXT_CHARS }),
+        text => text
+            .chars()
+            .nth(MAX_TEXT_CHARS)
+            .map(|_| Relayed::NotSentTooLong { most_characters: MAX_TEXT_CHARS }),
     }
 }
 
@@ -95,7 +101,7 @@ pub fn send_approved(
 }
 
 /// The same, to everyone else in a conversation.
-pub(super) fn send_to_all(
+fn send_to_all(
     tx: &Tx<'_>,
     settings: &Settings,
     sender: MemberId,
@@ -111,7 +117,7 @@ pub(super) fn send_to_all(
             return Ok(Relayed::NotSentTheyHaveLeft);
         }
         // What waited for the screener can come through after its sender was banned.
-        if !admission::is_in(tx, sender)? || delivery::obstacle(tx, settings, &author, other)?.is_some() {
+        if !members::is_in(tx, sender)? || routing::obstacle(tx, settings, &author, other)?.is_some() {
             return Ok(Relayed::NotSentNotTakingMessages { to: person(other)? });
         }
     }
@@ -119,12 +125,37 @@ pub(super) fn send_to_all(
         return Ok(Relayed::NotSentTooManyThisMinute);
     }
     // It skips whoever has blocked the sender, who is told the same either way.
-    delivery::multicast(tx, &author, others, text)?;
+    routing::multicast(tx, &author, others, text)?;
     Ok(match others {
-        [only] if only.is_agent || members::home(tx, only.id)?.is_some() => {
+        [only] if only.is_agent || accounts::is_reachable(tx, only.id)? => {
             Relayed::OnItsWay { to: person(only)? }
         }
         [only] => Relayed::WaitingInTheirInbox { to: person(only)? },
         _ => Relayed::OnItsWayToTheGroup,
     })
+}
+
+/// Takes what a member typed in reply to a message from someone else.
+pub fn answer(
+    tx: &Tx<'_>,
+    settings: &Settings,
+    member: MemberId,
+    route: &Route,
+    target: &Target,
+    text: &str,
+) -> Result<()> {
+    let others = match *target {
+        Target::Conversation(conversation) => posts::others(tx, conversation, member)?,
+        Target::Member(other) => vec![identities::get(tx, other)?],
+        Target::Field { collective, field } => {
+            let Step::Notice(notice) = answering::typed(tx, member, route, collective, field, text)? else {
+                return Ok(());
+            };
+            let notice = crate::text::escape_markdown(&notice.render(route.language.as_deref())?);
+            // A correction is likely to be sent as a reply to this.
+            return route.send(tx, Message::written(notice, About::default()).answered_to(target));
+        }
+    };
+    let sent = fault_in(text).map_or_else(|| send_to_all(tx, settings, member, &others, text.trim()), Ok)?;
+    route.send_text(tx, Key::RelayResult, sent)
 }

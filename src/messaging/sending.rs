@@ -4,9 +4,10 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::collectives::{self, Op, Request};
+use super::asks::Op;
+use super::collectives::{self, Request};
 use super::mailbox::Parcel;
-use super::{Refusal, address, certify, delivery, endpoints};
+use super::{Refusal, address, certify, endpoints, routing};
 use crate::clock::{self, DAY};
 use crate::community::identities::Identity;
 use crate::config::Settings;
@@ -17,7 +18,7 @@ const CONTENT_BYTES: usize = 32_768;
 const FRAMING_BYTES: usize = 256;
 /// About what the signatures, the indexes and an inbox entry add to a post on disk.
 const RECORD_BYTES: usize = 500;
-const MOST_SECONDS: u32 = 2_592_000;
+const MAX_SECONDS: u32 = 2_592_000;
 const KEYS_KEPT_FOR: clock::Millis = 7 * DAY;
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -82,7 +83,7 @@ impl SendInput {
             ),
             (
                 request.is_some_and(|terms| {
-                    !terms.deadline.is_some_and(|seconds| (1..=MOST_SECONDS).contains(&seconds))
+                    !terms.deadline.is_some_and(|seconds| (1..=MAX_SECONDS).contains(&seconds))
                 }),
                 "collective.deadline",
                 "expected 1 to 2592000 seconds",
@@ -187,10 +188,10 @@ pub fn send(
         Err(Ok(Refusal(refusal)))
             if failures_go_inbound
                 && refusal["reason"] == "collective-failed"
-                && delivery::obstacle(tx, settings, sender, sender)?.is_none() =>
+                && routing::obstacle(tx, settings, sender, sender)?.is_none() =>
         {
             let item = json!({ "kind": "operationFailed", "id": refusal["id"], "to": input.to, "error": refusal["failure"].to_string() });
-            delivery::deliver(tx, sender, Parcel { item: Some(item), ..Parcel::default() })?;
+            routing::deliver(tx, sender, Parcel { item: Some(item), ..Parcel::default() })?;
             json!({ "operationId": refusal["id"] })
         }
         Err(error) => return Err(error.map_or_else(|other| other, Into::into)),
@@ -228,15 +229,15 @@ fn post(tx: &Tx<'_>, settings: &Settings, sender: &Identity, input: &SendInput) 
     }
     let (names, mut others) = (address::others(to, sender)?, Vec::new());
     for name in &names {
-        let other = delivery::find_recipient(tx, sender, name, names.len() > 1, text)?
+        let other = routing::find_recipient(tx, sender, name, names.len() > 1, text)?
             .ok_or_else(|| address::unknown(name))?;
-        if let Some(obstacle) = delivery::obstacle(tx, settings, sender, &other)? {
+        if let Some(obstacle) = routing::obstacle(tx, settings, sender, &other)? {
             return Err(Refusal::because("certification-unavailable", obstacle));
         }
         others.push(other);
     }
     Ok(
-        json!({ "postId": delivery::multicast(tx, sender, &others, text)?.uid, "address": address::of(sender, &others) }),
+        json!({ "postId": routing::multicast(tx, sender, &others, text)?.uid, "address": address::of(sender, &others) }),
     )
 }
 

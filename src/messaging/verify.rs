@@ -41,7 +41,7 @@ pub async fn store(store: &Store) -> Result<Verified> {
     };
     let mut after = 0;
     while let Some((chain, checker)) = store.read(move |db| next_conversation(db, after)).await? {
-        after = chain.id;
+        after = chain.id.0;
         let mut progress = (chain, checker, true);
         while progress.2 {
             let (chain, mut checker, _) = progress;

@@ -1,22 +1,20 @@
-//! Live tests of the model and the bot token, for `doctor` and for set-up.
+//! Live tests of the model, for `doctor` and for set-up.
 //!
 //! Each error names its cause and its fix in a sentence or two, and holds no secret.
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use reqwest::Client;
-use serde_json::{Value, json};
 
 use super::rehearsal::stage::Stage;
 use crate::config::Settings;
-use crate::engine::{self, Engine, Fault};
-use crate::telegram::api::{self, Api, Purpose};
+use crate::diagnosis::{CALL_TIME, failure};
+use crate::engine::{self, Engine, ModelError};
 
 const PROBE: &str = "Is there anyone here who repairs bicycles?";
 pub(super) const RAISE_CONTEXT: &str =
     "Ollama's OLLAMA_CONTEXT_LENGTH or llama.cpp's --ctx-size gives it more.";
-pub(super) const CALL_TIME: Duration = Duration::from_secs(15);
 
 /// The names of the provider's models, sorted.
 pub async fn models(client: &Client, settings: &Settings) -> Result<Vec<String>> {
@@ -87,17 +85,7 @@ pub async fn persona(engine: &Engine, settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-/// The bot's username.
-pub async fn telegram_token(client: &Client, settings: &Settings) -> Result<String> {
-    let me =
-        ask_telegram(&telegram_api(client, settings)?, "getMe", json!({})).await.map_err(telegram_failure)?;
-    me["username"]
-        .as_str()
-        .map(Into::into)
-        .context("The answer names no bot. Check that telegram.api_url is a Bot API server.")
-}
-
-async fn ask_provider<T>(time: Duration, call: impl Future<Output = Result<T, Fault>>) -> Result<T> {
+async fn ask_provider<T>(time: Duration, call: impl Future<Output = Result<T, ModelError>>) -> Result<T> {
     let answer = tokio::time::timeout(time, call).await.ok().with_context(|| {
         format!(
             "The model gave no answer in {} s. If it is still loading, try again; otherwise check model.url or choose a faster model.",
@@ -108,54 +96,16 @@ async fn ask_provider<T>(time: Duration, call: impl Future<Output = Result<T, Fa
 }
 
 /// A model's fault, with its fix.
-pub(super) fn model_failure(fault: Fault) -> anyhow::Error {
+pub(super) fn model_failure(fault: ModelError) -> anyhow::Error {
     let fix = match &fault {
-        Fault::Outage { status: None, .. } => "Check model.url, and that the server there is running.",
-        Fault::Outage { status: Some(429), .. } => "Wait a minute, or raise the account's rate limit.",
-        Fault::Outage { .. } => "Try again later, or look at the provider's status or log.",
-        Fault::Garbled(_) | Fault::Empty | Fault::Rejected(_) => {
+        ModelError::Outage { status: None, .. } => "Check model.url, and that the server there is running.",
+        ModelError::Outage { status: Some(429), .. } => "Wait a minute, or raise the account's rate limit.",
+        ModelError::Outage { .. } => "Try again later, or look at the provider's status or log.",
+        ModelError::Garbled(_) | ModelError::Empty | ModelError::Rejected(_) => {
             "Check that model.name is a chat model with tool calling."
         }
         // These name their own fix.
         _ => "",
     };
     failure(fault, fix)
-}
-
-pub(super) fn telegram_api(client: &Client, settings: &Settings) -> Result<Api> {
-    let token = settings.telegram.token.clone();
-    let token = token.context("There is no bot token. Get one from @BotFather, and set telegram.token.")?;
-    let mut api = Api::new(client.clone(), token, &settings.telegram);
-    api.timeout = api.timeout.min(CALL_TIME);
-    Ok(api)
-}
-
-pub(super) async fn ask_telegram(api: &Api, method: &str, params: Value) -> Result<Value, api::Error> {
-    let result = api.call(method, &params, Purpose::Other).await?;
-    Ok(serde_json::from_str(result.get()).unwrap_or_default())
-}
-
-pub(super) fn telegram_failure(error: api::Error) -> anyhow::Error {
-    match error {
-        api::Error::Refused { code: 401 | 404, .. } => anyhow!(
-            "Telegram does not know this bot token. Copy it again from @BotFather into telegram.token."
-        ),
-        api::Error::Unknown(reason) | api::Error::Unreachable(reason) => failure(
-            format!("Telegram is unreachable: {reason}"),
-            "Check this machine's network, and telegram.api_url if you set it.",
-        ),
-        api::Error::Failed(reason) => failure(format!("Telegram failed: {reason}"), "Try again later."),
-        error => failure(error, "Try again later."),
-    }
-}
-
-/// A cause, as the rest of the program words it, and a fix, as sentences.
-pub(super) fn failure(cause: impl std::fmt::Display, fix: &str) -> anyhow::Error {
-    let mut cause = format!("{cause:#}");
-    // A setting's name or a path keeps its case.
-    let starts_plainly = cause.split(' ').next().is_some_and(|word| !word.contains(['.', '_', '/']));
-    if let Some(first) = cause.get_mut(..1).filter(|_| starts_plainly) {
-        first.make_ascii_uppercase();
-    }
-    anyhow!(format!("{}. {fix}", cause.trim_end_matches('.')).trim_end().to_owned())
 }

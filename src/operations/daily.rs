@@ -16,10 +16,12 @@ use crate::clock::{self, DAY, HOUR, MINUTE, Millis};
 use crate::config::{Config, Settings};
 use crate::health::{Health, State};
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
+use crate::lifecycle::{Erasure, Part};
 use crate::store::{self, Db, Store, Tx, backups};
 
 /// The job's kind, and the part in health.
 const KIND: &str = "backup";
+pub const PARTS: &[Part] = &[Part::job(KIND, Erasure::Impersonal)];
 /// The last file that `backup.copy_command` took.
 const COPIED: &str = "backup.copied";
 const COPY_TIME: Duration = Duration::from_secs(3600);

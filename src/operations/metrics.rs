@@ -101,7 +101,7 @@ fn community(page: &mut Page, db: &Db) -> Result<()> {
 }
 
 fn spending(page: &mut Page, db: &Db, prices: &Limits) -> Result<()> {
-    let (prompt, completion) = limits::used_today(db, limits::EVERYONE)?;
+    let (prompt, completion) = limits::used_today(db, limits::Spender::Community)?;
     page.gauge("appliance_tokens_today", "Tokens spent since midnight UTC.")
         .sample(&label("kind", "prompt"), prompt)
         .sample(&label("kind", "completion"), completion);

@@ -5,13 +5,22 @@ use serde::{Deserialize, Serialize};
 
 use super::Categories;
 use crate::clock::{self, DAY, Millis};
+use crate::ids::MemberId;
+use crate::lifecycle::{Erasure, Part};
 use crate::store::{Db, Json, Tx};
 
 const KEPT_FOR: Millis = 90 * DAY;
 const KEPT_MOST: i64 = 100_000;
 
+pub const PARTS: &[Part] = &[Part::table("safety_events", Erasure::By(erase_of))
+    .exported(
+        "stopped_by_the_safety_check",
+        "SELECT subject, categories, created_at FROM safety_events WHERE member_id = ?",
+    )
+    .pruned(prune)];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Subject {
+pub enum Screened {
     Message,
     Reply,
     Relay,
@@ -30,7 +39,7 @@ pub struct Event {
     pub categories: Categories,
 }
 
-impl Subject {
+impl Screened {
     pub fn name(self) -> &'static str {
         match self {
             Self::Message => "message",
@@ -44,8 +53,13 @@ impl Subject {
     }
 }
 
-pub fn record(tx: &Tx<'_>, member: i64, subject: Subject, categories: &Categories) -> Result<()> {
-    tracing::warn!(member, categories = categories.0.join(","), "the screener blocked a {}", subject.name());
+pub fn record(tx: &Tx<'_>, member: MemberId, subject: Screened, categories: &Categories) -> Result<()> {
+    tracing::warn!(
+        member = member.0,
+        categories = categories.0.join(","),
+        "the screener blocked a {}",
+        subject.name()
+    );
     tx.run(
         "INSERT INTO safety_events (member_id, subject, categories, created_at) VALUES (?, ?, ?, ?)",
         (member, subject.name(), Json(categories), clock::now()),
@@ -70,14 +84,14 @@ pub fn recent(db: &Db, limit: u32) -> Result<Vec<Event>> {
     )
 }
 
-pub fn prune(tx: &Tx<'_>) -> Result<()> {
+fn prune(tx: &Tx<'_>) -> Result<()> {
     tx.run(
         "DELETE FROM safety_events WHERE created_at < ? OR id <= (SELECT max(id) FROM safety_events) - ?",
-        [clock::now() - KEPT_FOR, KEPT_MOST],
+        (clock::now() - KEPT_FOR, KEPT_MOST),
     )?;
     Ok(())
 }
 
-pub fn erase_of(tx: &Tx<'_>, member: i64) -> Result<()> {
+fn erase_of(tx: &Tx<'_>, member: MemberId) -> Result<()> {
     tx.run("DELETE FROM safety_events WHERE member_id = ?", [member]).map(drop)
 }

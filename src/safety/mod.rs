@@ -2,15 +2,15 @@
 
 pub mod events;
 pub mod protocol;
+mod verdict;
 
 use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
 
 use crate::config::{OnOutage, Settings, WebUrl};
 use crate::health::{Health, State};
 use crate::http;
 use protocol::Protocol;
+pub use verdict::{Categories, Verdict};
 
 const PART: &str = "screener";
 const ANSWER_BYTES: usize = 256 << 10;
@@ -18,15 +18,6 @@ const ANSWER_BYTES: usize = 256 << 10;
 const PORTION_BYTES: usize = 8000;
 /// Portions overlap, so that no sentence is judged only in halves.
 const OVERLAP_BYTES: usize = 500;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Allowed,
-    Blocked(Categories),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
-pub struct Categories(pub Vec<String>);
 
 /// Anything that is not a clear verdict.
 #[derive(Debug, thiserror::Error)]

@@ -111,7 +111,7 @@ impl Presented {
                     }
                     health.set(CERTIFICATE, State::Down);
                     tracing::error!(
-                        "the certificate has expired, so Telegram and browsers refuse this server"
+                        "the certificate has expired, so browsers and chat services refuse this server"
                     );
                 }
                 std::future::pending().await

@@ -15,14 +15,15 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 
+use crate::auth::invites::{self, Terms};
+use crate::auth::keys::{self, Holder};
 use crate::clock::Millis;
-use crate::community::invites::{self, Terms};
-use crate::community::keys::{self, Holder};
 use crate::jobs::{self, JobId};
 use crate::matching::rounds;
 use crate::mcp::agents::{Ports, change_agent};
 use crate::messaging::endpoints::{self, Access};
 use crate::messaging::firewall::Policy;
+use crate::messaging::remove_agent;
 use crate::messaging::{history, verify};
 use crate::operations::export;
 use crate::safety;
@@ -129,7 +130,7 @@ async fn execute(store: &Store, ports: Option<&Ports>, request: Request) -> Resu
         }
         Request::RotateAgent { name } => json!(change_agent(store, ports, name, endpoints::rotate).await?),
         Request::RemoveAgent { name, erase } => {
-            json!(change_agent(store, ports, name, move |tx, name| endpoints::remove(tx, name, erase)).await?)
+            json!(change_agent(store, ports, name, move |tx, name| remove_agent(tx, name, erase)).await?)
         }
         Request::AgentPolicy { name, replacement } => {
             let change = move |tx: &Tx<'_>| {

@@ -3,25 +3,23 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use async_trait::async_trait;
-use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::assets;
+use crate::channels::demo::Puppets;
 use crate::clock::{self, DAY};
-use crate::community::outbox::{Channel, Outgoing};
 use crate::community::{MemberId, made_up, members, participation, reports};
 use crate::config::{Config, Entry, FILE_NAME, Flags};
-use crate::connector::{self, Connector, Inbound, Input, Prepared, limits};
+use crate::connector::limits;
+use crate::delivery::Channels;
 use crate::engine::Usage;
-use crate::jobs::{Handler, Job, Next, Outcome, Policy};
+use crate::matching::search::Finder;
 use crate::matching::{introductions, rounds};
-use crate::messaging::{endpoints, inbox, relay};
-use crate::store::{Tx, tallies};
+use crate::messaging::endpoints;
+use crate::store::{Store, Tx, tallies};
 
 const DAYS: i64 = 30;
 const AGENTS: [&str; 2] = ["demo-scout", "demo-librarian"];
-const ANSWER: &str = "Thank you for writing! I am a made-up member, so this is all that I ever say.";
 
 pub struct Demo {
     _folder: TempDir,
@@ -46,13 +44,23 @@ impl Demo {
         Ok(Self { _folder: folder })
     }
 
-    pub(super) async fn start(&self, connector: &Connector) -> Result<Vec<Arc<dyn Handler>>> {
-        connector.store.write(populate).await?;
-        connector.finder.catch_up().await?;
-        rounds::run(&connector.store, false).await?;
-        Ok([Channel::Demo.delivery_job(), Channel::Demo.acknowledgement_job()]
-            .map(|kind| Arc::new(Puppet { config: connector.config.clone(), kind }) as _)
-            .into())
+    pub(super) async fn start(
+        &self,
+        store: &Store,
+        config: &Config,
+        channels: &Channels,
+        finder: &Finder,
+    ) -> Result<()> {
+        channels
+            .set(
+                store,
+                made_up::PLATFORM,
+                Some(Arc::new(Puppets { store: store.clone(), config: config.clone() })),
+            )
+            .await;
+        store.write(populate).await?;
+        finder.catch_up().await?;
+        rounds::run(store, false).await.map(drop)
     }
 }
 
@@ -92,61 +100,8 @@ fn invent_day(tx: &Tx<'_>, random: &mut fastrand::Rng, ago: i64) -> Result<()> {
     }
     limits::add_usage(
         tx,
-        limits::EVERYONE,
+        limits::Spender::Community,
         at / DAY,
         Usage { prompt_tokens: turns * 6500, completion_tokens: turns * 400 },
     )
-}
-
-/// Plays the made-up members: each says yes to an introduction, and answers a real member's message.
-struct Puppet {
-    config: Config,
-    kind: &'static str,
-}
-
-#[async_trait]
-impl Handler for Puppet {
-    fn policy(&self) -> Policy {
-        Policy { kind: self.kind, concurrency: 8, attempts: 1, drains: false }
-    }
-
-    async fn run(&self, job: &Job) -> Result<Outcome> {
-        if self.kind == Channel::Demo.acknowledgement_job() {
-            return Ok(Next::Done.into());
-        }
-        let (message, settings): (Outgoing, _) = (job.payload()?, self.config.get());
-        Ok(Next::Done.with(move |tx| {
-            let Some(member) = members::at_address(tx, Channel::Demo, &message.to.address)? else {
-                return Ok(());
-            };
-            if message.carries.is_some() {
-                for entry in inbox::take_pending(tx, member)?.into_iter().filter(|entry| !entry.is_agent) {
-                    relay::send(
-                        tx,
-                        &settings,
-                        member,
-                        &message.to,
-                        &relay::Relay {
-                            recipient: entry.handle,
-                            text: ANSWER.into(),
-                            is_typed: true,
-                            needs_tap: false,
-                        },
-                    )?;
-                }
-            }
-            let Some(yes) = message.choices.first().filter(|choice| choice.value.ends_with(":yes")) else {
-                return Ok(());
-            };
-            let account =
-                members::account(tx, member, Channel::Demo)?.context("a made-up member has no account")?;
-            let input = Input::Tap { choice: yes.value.clone(), receipt: Value::Null };
-            connector::accept(
-                tx,
-                &settings,
-                Inbound { account, route: message.to.clone(), sent_at: clock::now(), input },
-                Prepared::default(),
-            )
-        }))
-    }
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::community::alerts;
-use crate::config::Settings;
-use crate::connector::Connector;
-use crate::connector::data::retention;
+use crate::config::{Config, Settings};
+use crate::connector;
 use crate::engine::Engine;
 use crate::health::{Health, State};
 use crate::matching::rounds;
+use crate::matching::search::Finder;
 use crate::operations;
 use crate::store::{Store, Tx};
 
@@ -17,31 +17,41 @@ use crate::store::{Store, Tx};
 const ALERT_AFTER: Duration = Duration::from_secs(10);
 const LOOK_AGAIN: Duration = Duration::from_secs(3600);
 
-/// Applies what the settings call for. A full disk must not stop start-up, so a failure is only logged.
-pub async fn apply(connector: &Connector, health: &Health, before: Option<&Settings>) {
-    let settings = connector.config.get();
-    note_parts(&settings, before, health);
-    let schedule = move |tx: &Tx<'_>| {
-        rounds::follow_settings(tx, &settings).and_then(|()| retention::follow_settings(tx, &settings))
-    };
-    let scheduled = [
-        connector.store.write(schedule).await,
-        connector.finder.catch_up().await,
-        connector.store.write(operations::daily::schedule).await,
-    ];
-    for error in scheduled.into_iter().filter_map(Result::err) {
-        tracing::error!("cannot schedule background work: {error:#}");
-    }
+#[derive(Clone)]
+pub struct Follower {
+    pub store: Store,
+    pub config: Config,
+    pub finder: Arc<Finder>,
+    pub health: Health,
 }
 
-/// Does so again after each change.
-pub fn settings(connector: Arc<Connector>, health: Health) -> impl Future<Output = ()> {
-    let (mut changes, mut before) = (connector.config.changes(), connector.config.get());
-    async move {
-        while changes.changed().await.is_ok() {
-            let now = changes.borrow_and_update().clone();
-            apply(&connector, &health, Some(&before)).await;
-            before = now;
+impl Follower {
+    /// Applies what the settings call for. A full disk must not stop start-up, so a failure is only logged.
+    pub async fn apply(&self, before: Option<&Settings>) {
+        let settings = self.config.get();
+        note_parts(&settings, before, &self.health);
+        let schedule = move |tx: &Tx<'_>| {
+            rounds::follow_settings(tx, &settings).and_then(|()| connector::follow_settings(tx, &settings))
+        };
+        let scheduled = [
+            self.store.write(schedule).await,
+            self.finder.catch_up().await,
+            self.store.write(operations::daily::schedule).await,
+        ];
+        for error in scheduled.into_iter().filter_map(Result::err) {
+            tracing::error!("cannot schedule background work: {error:#}");
+        }
+    }
+
+    /// Does so again after each change.
+    pub fn follow_settings(self) -> impl Future<Output = ()> {
+        let (mut changes, mut before) = (self.config.changes(), self.config.get());
+        async move {
+            while changes.changed().await.is_ok() {
+                let now = changes.borrow_and_update().clone();
+                self.apply(Some(&before)).await;
+                before = now;
+            }
         }
     }
 }

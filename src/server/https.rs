@@ -86,7 +86,7 @@ impl Files {
         // Not an error, since a proxy in front may know this server by another name.
         if !certificate.is_for(&self.host) {
             tracing::warn!(
-                "tls.certificate does not name {}, so Telegram and browsers will refuse it",
+                "tls.certificate does not name {}, so browsers and chat services will refuse it",
                 self.host
             );
         }

@@ -15,26 +15,38 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::channels::telegram::Switch;
+use crate::channels::web::Browsers;
+use crate::community::made_up;
 use crate::config::{Config, Listen, Mcp};
-use crate::connector::Connector;
+use crate::connector::live::LiveTurns;
+use crate::connector::{self, Connector, Dependencies, previews};
+use crate::delivery::Channels;
 use crate::engine::Engine;
 use crate::health::Health;
 use crate::jobs::Queue;
+use crate::lifecycle::Registry;
 use crate::matching::search::Finder;
+use crate::mcp::agents::{Hub, Ports};
 use crate::safety::Screener;
 use crate::services::sidecars::Sidecars;
-use crate::store::Store;
-use crate::telegram::Switch;
-use crate::web::Web;
-use crate::{http, matching, mcp, operations};
+use crate::store::{self, Store};
+use crate::web::{self, Web};
+use crate::{channels, console, http, import, matching, mcp, operations};
 pub use demo::Demo;
+use following::Follower;
+
+/// What every table and kind of job has declared of its data.
+pub fn registry() -> Registry {
+    connector::registry(&[housekeeping::PARTS, operations::daily::PARTS, channels::PARTS, import::PARTS])
+}
 
 /// Serves until SIGTERM or SIGINT. SIGHUP reloads the settings.
 pub async fn serve(config: Config, demo: Option<Demo>, notify_socket: Option<String>) -> Result<()> {
@@ -57,40 +69,77 @@ pub async fn serve(config: Config, demo: Option<Demo>, notify_socket: Option<Str
     let tls = https::start(&settings, &store, &health, &mut helping).await?;
     operations::status::note_https_address(&store, tls.is_some().then_some(listener.local_addr()?)).await;
     let sidecars = Sidecars::start(&config, &health, Engine::tool_name_limit(&settings), &mut helping)?;
-    let engine = Engine::new(store.clone(), client.clone(), health.clone(), &settings);
-    let connector = Arc::new(Connector {
+    let (registry, channels, live) = (registry(), Channels::default(), LiveTurns::default());
+    let engine = Arc::new(Engine::new(store.clone(), client.clone(), health.clone(), &settings));
+    let finder = Finder::new(store.clone(), config.clone(), client.clone(), health.clone());
+    let mcp_url = settings.mcp.url.clone().unwrap_or_else(|| Mcp::local_url(mcp_address));
+    let connector = Arc::new(Connector::new(Dependencies {
         store: store.clone(),
         config: config.clone(),
-        engine,
-        sidecars,
-        finder: Finder::new(store.clone(), config.clone(), client.clone(), health.clone()),
+        registry: registry.clone(),
+        channels: channels.clone(),
+        engine: engine.clone(),
+        finder: finder.clone(),
         screener: Screener::new(client.clone(), health.clone()),
-        mcp_url: settings.mcp.url.clone().unwrap_or_else(|| Mcp::local_url(mcp_address)),
-        listeners: Default::default(),
-        live: Default::default(),
-    });
+        sidecars,
+        mcp_url: mcp_url.clone(),
+        live: live.clone(),
+    }));
     let mut handlers = connector.handlers();
-    handlers.extend(matching::handlers(&store, &config, &connector.finder));
+    handlers.extend(matching::handlers(&store, &config, &finder));
     handlers.push(Arc::new(operations::daily::Daily::new(store.clone(), config.clone(), health.clone())));
-    handlers.push(housekeeping::start(&store).await);
-    helping.spawn(following::settings(connector.clone(), health.clone()));
-    helping.spawn(following::health(store.clone(), health.clone()));
-    following::apply(&connector, &health, None).await;
-    if let Some(demo) = &demo {
-        handlers.extend(demo.start(&connector).await?);
+    handlers.push(housekeeping::start(&store, registry.clone()).await);
+    for platform in channels::PLATFORMS.into_iter().chain(demo.iter().map(|_| made_up::PLATFORM)) {
+        handlers.extend(connector.handlers_for(&platform));
+        helping.spawn(previews::run(platform, channels.clone(), live.clone()));
     }
-    let ports = Arc::new(mcp::agents::Ports::new(connector.clone(), stop.clone()));
+    for kind in handlers.iter().map(|handler| handler.policy().kind) {
+        ensure!(
+            registry.knows_job(kind),
+            "the job {kind} does not say what erasure does to it; declare it as a lifecycle::Part"
+        );
+    }
+    let follower = Follower {
+        store: store.clone(),
+        config: config.clone(),
+        finder: finder.clone(),
+        health: health.clone(),
+    };
+    helping.spawn(follower.clone().follow_settings());
+    helping.spawn(following::health(store.clone(), health.clone()));
+    follower.apply(None).await;
+    if let Some(demo) = &demo {
+        demo.start(&store, &config, &channels, &finder).await?;
+    }
+
+    let hub =
+        Arc::new(Hub { store: store.clone(), connector: connector.clone(), listeners: Default::default() });
+    let ports = Arc::new(Ports::new(hub.clone(), stop.clone()));
     ports.refresh().await?;
-    let telegram = Switch::new(connector.clone(), client.clone(), health.clone()).await?;
-    let web =
-        Web::new(connector.clone(), ports.clone(), client, health.clone(), demo.is_some(), stop.clone())
-            .await?;
-    handlers.extend(telegram.handlers().into_iter().chain(crate::web::handlers()));
+    let browsers = Arc::<Browsers>::default();
+    channels.set(&store, channels::web::PLATFORM, Some(browsers.clone())).await;
+    let telegram =
+        Switch::new(store.clone(), config.clone(), channels, client.clone(), health.clone()).await?;
+    let web = Arc::new(Web {
+        store: store.clone(),
+        config: config.clone(),
+        registry,
+        live,
+        engine,
+        finder,
+        ports: ports.clone(),
+        client,
+        health: health.clone(),
+        is_demo: demo.is_some(),
+        stop: stop.clone(),
+        cookie_mark: store.read(|db| store::fingerprint(db, "cookies")).await?[..8].into(),
+        link_uses: Default::default(),
+    });
     let routes = health::routes(store.clone(), health.clone())
         .merge(operations::metrics::routes(store.clone(), config.clone(), health.clone()))
-        .merge(mcp::agents::routes(connector.clone(), stop.clone()))
-        .merge(telegram.routes())
-        .merge(web.routes());
+        .merge(mcp::agents::routes(hub, &settings, stop.clone()))
+        .merge(channels::telegram::routes(telegram.clone()))
+        .merge(web::routes(&web, console::routes(&web).merge(channels::web::routes(browsers))));
     if let Err(error) = welcome::greet(&store, &settings, listener.local_addr()?, demo.is_some()).await {
         tracing::error!("cannot make a sign-in link: {error:#}");
     }
@@ -100,7 +149,11 @@ pub async fn serve(config: Config, demo: Option<Demo>, notify_socket: Option<Str
     finishing.spawn(http::serve_with(listener, tls, routes, stop.clone()));
     finishing.spawn(Queue::new(store.clone(), handlers).run(stop.clone()));
     // Runs that are being drained still need their tools.
-    helping.spawn(http::serve(mcp_listener, mcp::social_routes(connector.clone()), CancellationToken::new()));
+    helping.spawn(http::serve(
+        mcp_listener,
+        mcp::social_routes(connector, store.clone(), &settings, &mcp_url),
+        CancellationToken::new(),
+    ));
     helping.spawn(control.serve(store.clone(), ports));
     let systemd = systemd::Notifier::new(notify_socket);
     systemd.tell("READY=1");

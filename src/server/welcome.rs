@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use anyhow::Result;
 
-use crate::community::keys::{self, Holder};
+use crate::auth::keys::{self, Holder};
 use crate::config::{self, Settings};
 use crate::store::{self, Store};
 
@@ -22,7 +22,7 @@ pub(super) async fn greet(
     let base_url = settings.base_url(listening);
     let base = base_url.clone();
     let link = store.write(move |tx| {
-        store::set_value(tx, keys::BASE_URL, &base)?;
+        store::set_value(tx, store::BASE_URL, &base)?;
         (may_print && !keys::is_operator_signed_in(tx)?)
             .then(|| keys::sign_in_link(tx, Holder::Operator, &base))
             .transpose()

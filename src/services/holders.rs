@@ -11,7 +11,7 @@ use super::runtime::Container;
 
 /// The kernel keeps this much of a process's name.
 const NAME_BYTES: usize = 15;
-const MOST_FILES: usize = 100_000;
+const MAX_FILES: usize = 100_000;
 
 /// The id of a `program` that holds a lock in `folder`, has a file open there, or works there.
 pub fn find(program: &str, folder: &Path, ours: Option<&Container>) -> Result<Option<u64>> {
@@ -55,8 +55,7 @@ fn has_locked(pid: u64, folder: &Path) -> bool {
         _ => None,
     });
     let inodes: HashSet<u64> = held.collect();
-    let files =
-        walkdir::WalkDir::new(folder).into_iter().take(if inodes.is_empty() { 0 } else { MOST_FILES });
+    let files = walkdir::WalkDir::new(folder).into_iter().take(if inodes.is_empty() { 0 } else { MAX_FILES });
     files.flatten().any(|file| file.metadata().is_ok_and(|file| inodes.contains(&file.ino())))
 }
 

@@ -6,8 +6,8 @@ use std::path::Path;
 use std::process::ExitStatus;
 
 use anyhow::{Context, Result, bail};
-use serde::Serialize;
 
+use super::Change;
 use super::catalog::Publish;
 use super::instance::{Instance, PASSWORD_VARIABLE, down_file, id_of, password_file};
 use super::project::Project;
@@ -34,15 +34,6 @@ pub struct Up<'a> {
     pub is_mute: bool,
     /// What to go by if the catalog cannot be read.
     pub last_good: Option<&'a Instance>,
-}
-
-#[derive(Serialize)]
-pub struct Change {
-    pub name: String,
-    /// `started`, `recreated`, `unchanged`, `taken_down`, `purged` or `already_down`.
-    pub result: &'static str,
-    pub reason: Option<String>,
-    pub address: Option<String>,
 }
 
 impl Services {

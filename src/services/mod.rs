@@ -1,6 +1,7 @@
 //! Sidecar services: containers with their own image, data and lifetime, shared by any number of instances.
 
 pub mod catalog;
+mod change;
 mod client_env;
 mod holders;
 mod image;
@@ -28,8 +29,9 @@ use catalog::Catalog;
 use runtime::Runtime;
 use state::State;
 
+pub use change::Change;
 pub use client_env::Client;
-pub use lifecycle::{Change, Up};
+pub use lifecycle::Up;
 pub use listing::Row;
 
 /// The operations behind `appliance svc`. The supervisor calls the same ones.

@@ -1,13 +1,13 @@
 //! Read-only connections. In WAL mode they never wait for the writer.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result};
 use tokio::sync::oneshot;
 
-use super::{Db, guarded};
+use super::Db;
+use super::faults::{finish_thread, guarded};
 
 /// Two, so that one slow query does not hold up the rest.
 const COUNT: usize = 2;
@@ -15,22 +15,20 @@ const COUNT: usize = 2;
 type Query = Box<dyn FnOnce(&Db) + Send>;
 
 pub struct Readers {
-    queries: Option<mpsc::Sender<Query>>,
+    queries: Option<crossbeam_channel::Sender<Query>>,
     threads: Vec<JoinHandle<()>>,
 }
 
 impl Readers {
     pub fn start(path: &Path) -> Result<Self> {
-        let (queries, waiting) = mpsc::channel::<Query>();
-        let waiting = Arc::new(Mutex::new(waiting));
+        let (queries, waiting) = crossbeam_channel::unbounded::<Query>();
         let mut threads = Vec::new();
         for _ in 0..COUNT {
             let db = Db::open(path)?;
             db.0.execute_batch("PRAGMA query_only = ON")?;
             let waiting = waiting.clone();
-            let next = move || waiting.lock().ok()?.recv().ok();
             threads.push(thread::Builder::new().name("store-reader".into()).spawn(move || {
-                while let Some(query) = next() {
+                for query in waiting {
                     query(&db);
                 }
             })?);
@@ -57,6 +55,6 @@ impl Readers {
 impl Drop for Readers {
     fn drop(&mut self) {
         self.queries = None;
-        self.threads.drain(..).for_each(super::finish_thread);
+        self.threads.drain(..).for_each(finish_thread);
     }
 }

@@ -8,11 +8,13 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result};
 use rusqlite::Params;
+use rusqlite::types::{FromSql, ValueRef};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tracing::Span;
 
-use super::watchers::Watchers;
-use super::{Db, Unavailable, guarded};
+use super::Db;
+use super::faults::{Unavailable, finish_thread, guarded};
+use super::watchers::{Topic, Watchers};
 
 /// The most changes in one commit, and the most that wait for the next.
 const GROUP: usize = 256;
@@ -21,7 +23,7 @@ const GROUP: usize = 256;
 pub struct Tx<'a> {
     db: &'a Db,
     added_work: Cell<bool>,
-    topics: RefCell<Vec<i64>>,
+    topics: RefCell<Vec<Topic>>,
 }
 
 impl Tx<'_> {
@@ -31,9 +33,9 @@ impl Tx<'_> {
     }
 
     /// Runs an `INSERT` and returns the new row's id.
-    pub fn insert(&self, sql: &str, params: impl Params) -> Result<i64> {
+    pub fn insert<Id: FromSql>(&self, sql: &str, params: impl Params) -> Result<Id> {
         self.run(sql, params)?;
-        Ok(self.db.0.last_insert_rowid())
+        Ok(Id::column_result(ValueRef::Integer(self.db.0.last_insert_rowid()))?)
     }
 
     /// Runs `part` so that its own error or panic undoes it alone, and comes back as the inner result.
@@ -52,8 +54,8 @@ impl Tx<'_> {
     }
 
     /// Wakes the watcher of `topic` once this write is committed.
-    pub fn announce_to(&self, topic: i64) {
-        self.topics.borrow_mut().push(topic);
+    pub fn announce_to(&self, topic: impl Into<Topic>) {
+        self.topics.borrow_mut().push(topic.into());
     }
 
     /// Wakes the job queue once this write is committed.
@@ -134,7 +136,7 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         self.changes = None;
-        self.thread.take().into_iter().for_each(super::finish_thread);
+        self.thread.take().into_iter().for_each(finish_thread);
     }
 }
 

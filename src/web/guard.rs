@@ -5,7 +5,7 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use super::State;
+use super::site::State;
 use crate::config::Settings;
 
 const HEADERS: [(HeaderName, &str); 4] = [
@@ -20,12 +20,11 @@ const HEADERS: [(HeaderName, &str); 4] = [
 ];
 
 pub async fn guard(web: State, request: Request, next: Next) -> Response {
-    let mut response =
-        if request.method().is_safe() || is_our_own(&web.connector.config.get(), request.headers()) {
-            next.run(request).await
-        } else {
-            (StatusCode::FORBIDDEN, "That came from another site, so it was refused.").into_response()
-        };
+    let mut response = if request.method().is_safe() || is_our_own(&web.config.get(), request.headers()) {
+        next.run(request).await
+    } else {
+        (StatusCode::FORBIDDEN, "That came from another site, so it was refused.").into_response()
+    };
     for (name, value) in HEADERS {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }

@@ -8,8 +8,8 @@ use axum::response::{Html, IntoResponse};
 use minijinja::{AutoEscape, Environment};
 use serde_json::{Value, json};
 
-use super::Web;
-use super::fault::{Answer, Fault};
+use super::error::{Answer, PageError};
+use super::site::Web;
 use crate::{assets, text};
 
 static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
@@ -22,8 +22,8 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
 
 impl Web {
     /// The page `assets/web/pages/<name>.html`.
-    pub(super) fn page(&self, name: &str, mut values: Value) -> Answer {
-        let community = self.connector.config.get().community.name.clone();
+    pub fn page(&self, name: &str, mut values: Value) -> Answer {
+        let community = self.config.get().community.name.clone();
         values["site"] =
             json!({ "community": community, "is_demo": self.is_demo, "version": env!("CARGO_PKG_VERSION") });
         Ok(Html(assets::render(&TEMPLATES, name, values)?).into_response())
@@ -43,7 +43,7 @@ pub async fn file(Path(name): Path<String>, headers: HeaderMap) -> Answer {
         Some("js") => "text/javascript; charset=utf-8",
         _ => "image/svg+xml",
     };
-    let content = assets::find(&format!("web/static/{name}")).ok_or_else(|| Fault::missing("file"))?;
+    let content = assets::find(&format!("web/static/{name}")).ok_or_else(|| PageError::missing("file"))?;
     let tag = format!("\"{}\"", text::hex(&text::hash(&content)[..8]));
     let is_known = super::guard::text(&headers, "if-none-match") == Some(&tag);
     let headers = [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "no-cache"), (header::ETAG, &tag)];

@@ -191,13 +191,18 @@ async fn a_message_that_never_arrived_is_new_until_it_does() {
     let world = World::start(&[]).await;
     world.ask(BEN, "/start").await;
     world.telegram.intercept(|_, params| {
-        (params["chat_id"] == BEN.id).then_some(Answer::Refuse(400, "Bad Request: something new"))
+        let is_post = params["chat_id"] == BEN.id
+            && params["text"].as_str().is_some_and(|text| text.starts_with("Ana"));
+        is_post.then_some(Answer::Refuse(400, "Bad Request: something new"))
     });
     world.ask(ANA, "/send ben lost?").await;
     world.settle().await;
-    world.telegram.behave();
     assert_eq!(world.tool(BEN, "get_my_messages", json!({})).await["new"][0]["text"], "lost?");
-    assert_eq!(world.telegram.next(BEN).await.styled("blockquote"), ["lost?"]);
+    world.settle().await;
+    world.telegram.behave();
+    world.telegram.say(BEN, "/help").await;
+    assert_eq!(world.telegram.take(BEN, "lost?").await.styled("blockquote"), ["lost?"]);
+    world.settle().await;
     assert_eq!(world.tool(BEN, "get_my_messages", json!({})).await["new"], json!([]));
 }
 

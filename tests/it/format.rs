@@ -1,6 +1,7 @@
 //! Markdown to Telegram messages: examples, and seeded properties.
 
-use appliance::telegram::format;
+use appliance::channels::telegram::entities::{self, MAX_LENGTH};
+use appliance::delivery::format;
 use appliance::text::escape_markdown;
 use serde_json::{Value, json};
 
@@ -8,12 +9,12 @@ use crate::support::telegram::{check_message, styled};
 
 fn params(piece: &format::Piece) -> Value {
     let mut params = json!({});
-    piece.write_into(&mut params);
+    entities::write(piece, &mut params);
     params
 }
 
 fn messages(markdown: &str) -> Vec<Value> {
-    format::pieces(markdown).iter().map(params).collect()
+    format::pieces(markdown, MAX_LENGTH).iter().map(params).collect()
 }
 
 fn texts(markdown: &str) -> Vec<String> {
@@ -122,9 +123,9 @@ fn random_markdown(random: &mut fastrand::Rng, with_words: bool) -> (String, usi
 fn any_markdown_gives_messages_that_telegram_accepts() {
     for seed in 0..1500 {
         let (markdown, _) = random_markdown(&mut fastrand::Rng::with_seed(seed), seed % 2 == 0);
-        let pieces = format::pieces(&markdown);
+        let pieces = format::pieces(&markdown, MAX_LENGTH);
         assert_eq!(pieces.is_empty(), markdown.trim().is_empty(), "seed {seed}");
-        for piece in pieces.iter().cloned().chain(pieces.iter().flat_map(format::Piece::plain)) {
+        for piece in pieces.iter().cloned().chain(pieces.iter().flat_map(|piece| piece.plain(MAX_LENGTH))) {
             assert_eq!(check_message(&params(&piece)), Ok(()), "seed {seed}");
         }
     }

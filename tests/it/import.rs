@@ -97,13 +97,20 @@ async fn members_carry_on_with_public_cards_private_insights_and_their_pending_m
     world.restart().await;
     world.settle().await;
     assert!(world.telegram.all_sent().is_empty(), "an import tells no one anything");
+    // What was pending comes as soon as he writes.
+    world.telegram.say(BEN, "hello").await;
+    assert_eq!(
+        world.telegram.take(BEN, "sent you a message").await.styled("blockquote"),
+        ["Still *waiting*"]
+    );
+    world.telegram.take(BEN, "Heard: hello").await;
+    assert_lacks!(world.model.last_chat().system(), "This member is new");
+    world.settle().await;
     let inbox = world.tool(BEN, "get_my_messages", json!({})).await;
     assert_eq!(
-        (&inbox["new"][0]["text"], &inbox["earlier"][0]["sent"]),
+        (&inbox["earlier"][1]["text"], &inbox["earlier"][0]["sent"]),
         (&json!("Still *waiting*"), &json!("2026-03-01 10:00 UTC"))
     );
-    assert_eq!(world.telegram.next(BEN).await.styled("blockquote"), ["Still *waiting*"]);
-    assert_lacks!(world.model.last_chat().system(), "This member is new");
     assert_has!(world.ask(BEN, "/find evora").await, "Potter in Évora", "clay, rock, climbing", "a kiln");
     assert_lacks!(world.tool(CAL, "get_user_profile", json!({ "name": "Ana" })).await, "PLUM-7");
     assert_lacks!(world.tool(CAL, "get_updates", json!({})).await, "PEAR-3");
@@ -128,7 +135,7 @@ async fn a_dry_run_keeps_nothing_and_a_repeat_adds_only_what_is_new() {
     assert_eq!(added(&source.import(&app, &[]).await), [1, 1, 0, 0, 1]);
     assert_eq!(app.count("SELECT count(*) FROM inbox WHERE delivered_at IS NULL"), 1);
     assert_eq!(
-        app.count("SELECT count(*) FROM card_index WHERE card_index MATCH 'glassblower NOT potter'"),
+        app.count("SELECT count(*) FROM search_index WHERE search_index MATCH 'glassblower NOT potter'"),
         1
     );
 }

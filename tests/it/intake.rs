@@ -43,11 +43,15 @@ async fn ids_in_any_order_are_each_new_once_and_end_up_as_one_row() {
             let mut ids = Vec::from_iter((0..600).map(|at| first + at % 200));
             fastrand::Rng::with_seed(seed).shuffle(&mut ids);
             for (at, id) in ids.iter().enumerate() {
-                assert_eq!(appliance::telegram::seen::note(tx, "bot", *id)?, !ids[..at].contains(id), "{id}");
+                assert_eq!(
+                    appliance::channels::telegram::seen::note(tx, "bot", *id)?,
+                    !ids[..at].contains(id),
+                    "{id}"
+                );
             }
             assert_eq!(tx.value("SELECT count(*) FROM telegram_seen", [])?, Some(seed as i64));
         }
-        appliance::telegram::seen::note(tx, "another bot", 0)
+        appliance::channels::telegram::seen::note(tx, "another bot", 0)
     };
     assert!(appliance::store::Store::open(folder.path()).unwrap().write(check).await.unwrap());
 }
@@ -195,7 +199,10 @@ async fn formatted_text_captions_replies_and_forwards_reach_the_model_as_text() 
         ),
         (json!({ "rich_message": { "blocks": [list, table] } }), "tea\njam\na | b"),
         (json!({ "photo": [], "caption": "my boat" }), "cannot open; say so if it matters]\nmy boat"),
-        (json!({ "text": "yes", "reply_to_message": { "text": "Lunch?" } }), "[In reply to \"Lunch?\"]\nyes"),
+        (
+            json!({ "text": "yes", "reply_to_message": { "message_id": 1, "from": ANA.json(), "text": "Lunch?" } }),
+            "[In reply to \"Lunch?\"]\nyes",
+        ),
         (json!({ "text": "I am a pilot", "forward_origin": {} }), "someone else's words]\nI am a pilot"),
         (json!({ "text": "/etc/hosts is a file" }), "/etc/hosts is a file"),
     ];

@@ -96,9 +96,7 @@ async fn replies_to_commands_cannot_pile_up_without_end() {
         world.app.count("SELECT count(*) FROM jobs WHERE kind NOT IN ('housekeeping', 'backup')"),
         201
     );
-    assert!(
-        world.app.count("SELECT count(*) FROM jobs WHERE payload LIKE '%too many of your messages%'") > 0
-    );
+    assert!(world.app.count("SELECT count(*) FROM transcript WHERE line LIKE '%limit_backlog%'") > 0);
 }
 
 #[tokio::test]

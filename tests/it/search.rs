@@ -6,5 +6,7 @@ mod endpoint;
 mod erasure;
 mod fit;
 mod keywords;
+mod kinds;
 mod lists;
 mod pairing;
+mod reindex;

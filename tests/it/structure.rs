@@ -1,6 +1,6 @@
 //! What holds for the source as a whole.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use appliance::store::Store;
 use regex::Regex;
@@ -9,20 +9,26 @@ use regex::Regex;
 const MODULES: &[&str] = &[
     "cli",
     "server",
-    "web",
+    "console",
     "operations",
-    "telegram",
-    "mcp",
     "import",
+    "channels",
+    "web",
+    "mcp",
     "connector",
     "matching",
     "messaging",
     "community",
+    "auth",
+    "delivery",
+    "search",
     "engine",
     "safety",
     "services",
+    "lifecycle",
     "jobs",
     "store",
+    "diagnosis",
     "http",
     "config",
     "wording",
@@ -36,6 +42,7 @@ const MODULES: &[&str] = &[
 
 /// Tables that stay small however large the community grows.
 const SMALL: &[&str] = &[
+    "channels",
     "embedding_model",
     "totals",
     "instance",
@@ -61,12 +68,16 @@ const SCANS: &[&str] = &[
     // A round.
     "WHERE in_rounds AND NOT is_paused",
     // Erasing or banning someone, which looks through what is short-lived.
-    "FROM jobs WHERE instr(payload",
-    "FROM collectives WHERE instr(question",
+    "FROM jobs WHERE kind GLOB",
+    "UPDATE tool_results SET result = json_object",
+    "DELETE FROM reply_targets WHERE EXISTS",
+    "DELETE FROM mentions WHERE member_id",
     "FROM collectives WHERE requester_id",
     "UPDATE departed SET is_banned",
     // Metrics, which count the queue by an index.
     "FROM jobs AS line GROUP BY kind",
+    // Once, for the bot that an upgraded database had.
+    "UPDATE OR IGNORE closed_chats SET channel_id",
     // `verify`.
     "(SELECT count(*) FROM posts)",
 ];
@@ -110,6 +121,130 @@ fn imports_point_one_way() {
             .extend(used.filter(|module| level(module) < own).map(|module| format!("{file} uses {module}")));
     }
     assert_eq!(upward, BTreeSet::new());
+}
+
+#[test]
+fn only_its_own_folder_and_the_wiring_name_a_channel() {
+    const WIRING: [&str; 5] =
+        ["channels/mod.rs", "server/mod.rs", "server/demo.rs", "config/settings.rs", "config/faults.rs"];
+    // The importer reads socialagent's column of that name.
+    let named = Regex::new(r#"[Tt]elegram|TELEGRAM|\bt\.me\b|"web"|'web'|web::PLATFORM"#).unwrap();
+    let outside =
+        sources().filter(|(file, _)| !WIRING.contains(&file.as_str()) && file != "import/source.rs");
+    let found = outside
+        .filter(|(file, _)| !file.starts_with("channels/telegram/") && !file.starts_with("channels/web/"));
+    let lines = found.flat_map(|(file, source)| {
+        Vec::from_iter(
+            source.lines().filter(|line| named.is_match(line)).map(|line| format!("{file}: {}", line.trim())),
+        )
+    });
+    assert_eq!(Vec::from_iter(lines), [""; 0]);
+}
+
+/// Each path that a `use` tree or an expression has, such as `a::b` and `a::c` for `a::{b, c}`.
+fn paths(tree: &str) -> Vec<String> {
+    let (mut found, mut prefixes, mut word) = (Vec::new(), vec![String::new()], String::new());
+    for c in tree.chars().chain([',']) {
+        match c {
+            '{' => prefixes.push(prefixes.last().unwrap().clone() + std::mem::take(&mut word).trim()),
+            ',' | '}' => {
+                let name = std::mem::take(&mut word);
+                found.extend(
+                    name.split_whitespace().next().map(|name| prefixes.last().unwrap().clone() + name),
+                );
+                prefixes.truncate(prefixes.len() - usize::from(c == '}'));
+            }
+            c => word.push(c),
+        }
+    }
+    found
+}
+
+/// The modules that each module's own code takes items from. A `pub use` only passes an item on.
+fn imports() -> BTreeMap<String, BTreeSet<String>> {
+    let module = |file: &str| {
+        format!("crate::{}", file.trim_end_matches(".rs").trim_end_matches("/mod").replace('/', "::"))
+    };
+    let sources = BTreeMap::from_iter(sources().map(|(file, source)| (module(&file), source)));
+    let absolute = |from: &str, path: &str| {
+        let mut parts = Vec::from_iter(from.split("::"));
+        for part in path.split("::") {
+            match part {
+                "crate" => parts.truncate(1),
+                "super" => _ = parts.pop(),
+                "self" => {}
+                _ => parts.push(part),
+            }
+        }
+        parts.join("::")
+    };
+    let uses = Regex::new(r"(?m)^\s*(pub(?:\([a-z]+\))? )?use ([^;]+);").unwrap();
+    let mut passed_on = BTreeMap::new();
+    for (name, source) in &sources {
+        for path in uses
+            .captures_iter(source)
+            .filter(|found| found.get(1).is_some())
+            .flat_map(|found| paths(&found[2]))
+        {
+            passed_on.insert(format!("{name}::{}", path.rsplit("::").next().unwrap()), absolute(name, &path));
+        }
+    }
+    let owner = |mut path: String| {
+        while !sources.contains_key(&path) {
+            path = passed_on.get(&path).cloned().or_else(|| Some(path.rsplit_once("::")?.0.into()))?;
+        }
+        Some(path)
+    };
+    let inline = Regex::new(r"([a-z_]+)((?:::[A-Za-z_]+)+)").unwrap();
+    let of = |name: &String, source: &str| {
+        let code =
+            Vec::from_iter(source.lines().filter(|line| !line.trim_start().starts_with("//"))).join("\n");
+        let own = uses
+            .captures_iter(&code)
+            .filter(|found| found.get(1).is_none())
+            .flat_map(|found| paths(&found[2]));
+        let is_ours = |path: &str| {
+            let first = path.split("::").next().unwrap();
+            ["crate", "super"].contains(&first) || sources.contains_key(&format!("{name}::{first}"))
+        };
+        let body = uses.replace_all(&code, "");
+        let all = own
+            .chain(inline.find_iter(&body).map(|found| found.as_str().into()))
+            .filter(|path| is_ours(path));
+        all.filter_map(|path| owner(absolute(name, &path))).filter(|other| other != name).collect()
+    };
+    sources.iter().map(|(name, source)| (name.clone(), of(name, source))).collect()
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let mut left = imports();
+    assert!(
+        left["crate::delivery::sender"].contains("crate::jobs::table")
+            || left["crate::delivery::sender"].contains("crate::jobs")
+    );
+    // Whatever imports nothing that is left, or is imported by nothing that is left, is in no circle.
+    while let Some(name) = (left.iter())
+        .find(|(name, used)| {
+            !used.iter().any(|other| left.contains_key(other))
+                || !left.values().any(|used| used.contains(*name))
+        })
+        .map(|(name, _)| name.clone())
+    {
+        left.remove(&name);
+    }
+    let reaches = |from: &String, to: &String| {
+        let (mut seen, mut next) = (BTreeSet::new(), vec![from]);
+        while let Some(name) = next.pop() {
+            next.extend(left.get(name).into_iter().flatten().filter(|other| seen.insert(*other)));
+        }
+        seen.contains(to)
+    };
+    let edges = left.iter().flat_map(|(name, used)| used.iter().map(move |other| (name, other)));
+    let circles = Vec::from_iter(
+        edges.filter(|(name, other)| reaches(other, name)).map(|(name, other)| format!("{name} -> {other}")),
+    );
+    assert!(circles.is_empty(), "{}", circles.join("\n").replace("crate::", ""));
 }
 
 /// Every statement that stands whole in the source, or behind one of its `SELECT` macros.

@@ -1,9 +1,9 @@
 // The web chat. The server sends every line, the member's own too, so each open page shows the same.
 
 /**
+ * @typedef {[number, number]} Target
  * @typedef {{ kind: "member", text: string }} Said
- * @typedef {{ kind: "connector", html: string, choices: { label: string, value: string }[], takes_reply: boolean, has_export: boolean }} Told
- * @typedef {{ kind: "remark", text: string | null, tapped: number, is_settled: boolean }} Remark
+ * @typedef {{ kind: "connector", html: string, choices: { label: string, value: string }[], reply_to: Target | null, has_export: boolean }} Told
  */
 
 /** @param {string} id */
@@ -11,9 +11,12 @@ const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id))
 const [scroller, lines, draft, status, commands, replying] = ["scroller", "lines", "draft", "status", "commands", "replying"].map(element);
 const text = /** @type {HTMLTextAreaElement} */ (element("text"));
 const menu = [...commands.querySelectorAll("button")];
-/** @type {number | undefined} */
+/** @type {Target | undefined} */
 let replyTo;
 let statusTimer = 0;
+let seenTimer = 0;
+/** Each line on the page, with the data that it was made from. @type {Map<number, { row: HTMLElement, data: string }>} */
+const shown = new Map();
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -58,10 +61,10 @@ function compose(words) {
   offerCommands();
 }
 
-/** @param {number | undefined} id */
-function answer(id) {
-  replyTo = id;
-  replying.hidden = id === undefined;
+/** @param {Target | undefined} target */
+function answer(target) {
+  replyTo = target;
+  replying.hidden = target === undefined;
   text.focus();
 }
 
@@ -101,28 +104,27 @@ function enliven(words) {
   for (const link of words.querySelectorAll("a")) Object.assign(link, { target: "_blank", rel: "noreferrer" });
 }
 
-/**
- * @param {number} id
- * @param {Told} line
- */
-function buttonsOf(id, line) {
+/** @param {Told} line */
+function buttonsOf(line) {
   const buttons = make("div", { className: "buttons" });
   for (const { label, value } of line.choices) {
-    buttons.append(make("button", { className: "choice", textContent: label, onclick: () => post("/chat/tap", { line: id, choice: value }) }));
+    buttons.append(make("button", { className: "choice", textContent: label, onclick: () => post("/chat/tap", { choice: value }) }));
   }
-  if (line.takes_reply) buttons.append(make("button", { textContent: lines.dataset.reply, onclick: () => answer(id) }));
+  const target = line.reply_to;
+  if (target) buttons.append(make("button", { textContent: lines.dataset.reply, onclick: () => answer(target) }));
   if (line.has_export) buttons.append(make("a", { className: "button", textContent: lines.dataset.download, href: "/chat/export", download: "my-data.json" }));
   return buttons;
 }
 
-/** @param {{ id: number, at: number, line: Said | Told | Remark }} event */
-function show({ id, at, line }) {
-  if (line.kind === "remark") {
-    if (line.text) note(line.text);
-    const spent = line.is_settled ? [...document.querySelectorAll(`#line-${line.tapped} .choice`)] : [];
-    if (spent.some((button) => button === document.activeElement)) scroller.focus();
-    return spent.forEach((button) => button.remove());
-  }
+/**
+ * Adds a line, or replaces one that has changed.
+ * @param {string} data
+ */
+function show(data) {
+  /** @type {{ id: number, at: number, line: Said | Told }} */
+  const { id, at, line } = JSON.parse(data);
+  const earlier = shown.get(id);
+  if (earlier?.data === data) return;
   const row = make("div", { id: `line-${id}`, className: `line ${line.kind}`, title: new Date(at).toLocaleString() });
   const words = row.appendChild(make("div", { className: "words", dir: "auto" }));
   if (line.kind === "member") {
@@ -131,10 +133,37 @@ function show({ id, at, line }) {
     // The server has made it from Markdown, with all markup as text.
     words.innerHTML = line.html;
     enliven(words);
-    row.append(buttonsOf(id, line));
-    draft.hidden = true;
+    row.append(buttonsOf(line));
+    if (!earlier) draft.hidden = true;
   }
-  lines.append(row);
+  if (earlier?.row.contains(document.activeElement)) scroller.focus();
+  if (earlier) earlier.row.replaceWith(row);
+  else lines.append(row);
+  shown.set(id, { row, data });
+  reportSeen();
+}
+
+/**
+ * Takes away the lines that have been erased, cleared or withdrawn.
+ * @param {number[]} ids
+ */
+function keep(ids) {
+  const kept = new Set(ids);
+  for (const [id, { row }] of shown) {
+    if (kept.has(id)) continue;
+    row.remove();
+    shown.delete(id);
+  }
+}
+
+/** Tells the server how far the member has read. A page in the background has shown them nothing. */
+function reportSeen() {
+  clearTimeout(seenTimer);
+  seenTimer = setTimeout(() => {
+    if (document.hidden || shown.size === 0) return;
+    const body = JSON.stringify({ line: Math.max(...shown.keys()) });
+    void fetch("/chat/seen", { method: "POST", headers: { "content-type": "application/json" }, body }).catch(() => undefined);
+  }, 300);
 }
 
 function offerCommands() {
@@ -145,8 +174,9 @@ function offerCommands() {
 function listen() {
   const events = new EventSource("/chat/events");
   events.addEventListener("open", () => note());
-  events.addEventListener("from", ({ data }) => data === "0" && lines.replaceChildren());
-  events.addEventListener("line", ({ data }) => following(() => show(JSON.parse(data))));
+  events.addEventListener("keep", ({ data }) => keep(JSON.parse(data)));
+  events.addEventListener("line", ({ data }) => following(() => show(data)));
+  events.addEventListener("notice", ({ data }) => note(JSON.parse(data)));
   events.addEventListener("draft", ({ data }) => {
     /** @type {string | null} */
     const html = JSON.parse(data);
@@ -178,6 +208,7 @@ element("composer").addEventListener("submit", async (event) => {
   compose(words + text.value);
   answer(target);
 });
+document.addEventListener("visibilitychange", reportSeen);
 text.addEventListener("input", offerCommands);
 text.addEventListener("keydown", (event) => {
   if (event.key === "Escape") answer(undefined);

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use indicatif::DecimalBytes;
 
+use super::signals::tidily;
+use crate::cli::output::progress;
 use crate::clock;
 use crate::config::Loaded;
 use crate::server::control;
@@ -38,10 +40,10 @@ pub struct Restore {
 }
 
 pub async fn take(loaded: &Loaded, Backup { path, force, json }: Backup) -> Result<String> {
-    let (data_dir, bar) = (&loaded.settings.data_dir, super::progress("{msg}")?);
+    let (data_dir, bar) = (&loaded.settings.data_dir, progress("{msg}")?);
     let (from, settings_file, to) = (data_dir.clone(), Some(loaded.file.clone()), path.clone());
     let take = move || backups::take(&from, settings_file, &to, force, &|step| bar.set_message(step));
-    let taken = super::tidily(&path, async { tokio::task::spawn_blocking(take).await? }).await;
+    let taken = tidily(&path, async { tokio::task::spawn_blocking(take).await? }).await;
     let taken = taken.context("no backup was written")?;
     // For `doctor` and the metrics. Opening an older store would upgrade it, which a backup must not do.
     if Inspection::of_folder(data_dir).is_ok_and(|database| database.is_current()) {
@@ -68,7 +70,7 @@ pub fn restore(
     Loaded { settings, file: in_use, .. }: &Loaded,
     Restore { path, force, json }: Restore,
 ) -> Result<String> {
-    let bar = super::progress("{msg}")?;
+    let bar = progress("{msg}")?;
     let restored = restore::restore(&path, &settings.data_dir, force, &|step| bar.set_message(step))
         .with_context(|| format!("{} was not restored", path.display()))?;
     if json {

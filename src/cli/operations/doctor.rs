@@ -3,13 +3,14 @@
 use anyhow::Result;
 use serde_json::json;
 
-use crate::cli::columns;
+use crate::cli::output::{columns, progress};
 use crate::config::Loaded;
-use crate::operations::doctor::{self, Check, Status};
+use crate::diagnosis::Status;
+use crate::operations::doctor::{self, Check};
 
 /// What to print, and whether nothing failed.
 pub async fn run(loaded: Result<Loaded>, json: bool) -> Result<(String, bool)> {
-    let _bar = super::progress("checking")?;
+    let _bar = progress("checking")?;
     let checks = doctor::examine(loaded).await?;
     let failed: Vec<_> =
         checks.iter().filter(|check| check.status == Status::Failed).map(|check| check.name).collect();

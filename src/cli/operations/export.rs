@@ -7,6 +7,8 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use indicatif::ProgressBar;
 
+use super::signals::tidily;
+use crate::cli::output::progress;
 use crate::config::Settings;
 use crate::operations::export::{Format, Page, What};
 use crate::server::control;
@@ -30,7 +32,7 @@ pub struct Arguments {
 pub async fn run(settings: &Settings, arguments: Arguments) -> Result<()> {
     let Some(path) = arguments.output.clone() else { return write(settings, arguments).await };
     Folder::refuse_own_file(&settings.data_dir, &path)?;
-    super::tidily(&path, write(settings, arguments)).await
+    tidily(&path, write(settings, arguments)).await
 }
 
 async fn write(settings: &Settings, Arguments { what, format, output, force }: Arguments) -> Result<()> {
@@ -43,7 +45,7 @@ async fn write(settings: &Settings, Arguments { what, format, output, force }: A
     let bar = if staged.is_none() && std::io::stdout().is_terminal() {
         ProgressBar::hidden()
     } else {
-        super::progress("exporting: {human_pos} rows")?
+        progress("exporting: {human_pos} rows")?
     };
     for &what in tables {
         let mut next = Some(0);

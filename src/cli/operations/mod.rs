@@ -5,20 +5,19 @@ mod doctor;
 mod export;
 mod health;
 mod rehearse;
+mod signals;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
-use tokio::signal::unix::{SignalKind, signal};
+use anyhow::Result;
 
-use super::{print, progress};
+use crate::cli::output::print;
 use crate::config::Loaded;
-use crate::store::staged;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Try the settings, the data, Telegram and the models, and say what to fix
+    /// Try the settings, the data, the channels and the models, and say what to fix
     Doctor {
         /// Instead, play conversations with the model on a made-up community: a built-in dozen, or those in FILE
         #[arg(long, value_name = "FILE")]
@@ -56,16 +55,4 @@ pub async fn run(loaded: Result<Loaded>, command: Command) -> Result<ExitCode> {
         }
     };
     print(&text).map(|()| if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// Runs `work`, which writes `path`. If a signal cuts it short, no half-written copy of members' data is left.
-async fn tidily<T>(path: &Path, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    tokio::select! {
-        result = work => return result,
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
-    }
-    staged::discard_own(staged::folder_of(path));
-    bail!("interrupted")
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::cli::columns;
+use crate::cli::output::{columns, progress};
 use crate::config::Settings;
 use crate::operations::rehearsal::{self, Outcome, script};
 use crate::{http, text};
@@ -15,7 +15,7 @@ const SAID_CHARS: usize = 60;
 pub async fn run(settings: &Settings, file: Option<&Path>, json: bool) -> Result<(String, bool)> {
     let conversations = script::read(file)?;
     settings.wording()?.install();
-    let bar = super::progress("rehearsing: {pos} of {len} conversations")?;
+    let bar = progress("rehearsing: {pos} of {len} conversations")?;
     bar.set_length(conversations.len().try_into()?);
     let report = rehearsal::rehearse(&http::client()?, settings, &conversations, || bar.inc(1)).await?;
     if json {

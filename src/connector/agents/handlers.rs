@@ -7,11 +7,12 @@ use async_trait::async_trait;
 
 use super::judge::judge;
 use crate::community::identities;
-use crate::connector::{Connector, after_fault, limits};
-use crate::engine::Fault;
+use crate::connector::metering::after_fault;
+use crate::connector::{Connector, limits};
+use crate::engine::ModelError;
 use crate::jobs::{Handler, Job, Next, Outcome, Policy};
-use crate::messaging::delivery::{ADMIT, Admission};
 use crate::messaging::firewall::{self, Check};
+use crate::messaging::routing::{ADMIT, Admission};
 use crate::messaging::{collectives, endpoints, mailbox};
 
 /// A few minutes of a model's outage are waited out. After that the message is held, and the line moves on.
@@ -50,7 +51,7 @@ impl Handler for Admissions {
         // Waiting loses nothing, and a line that grows refuses its senders.
         let allowed = self.0.config.get().limits.clone();
         if checks.iter().any(Check::needs_judging)
-            && self.0.store.read(move |db| limits::spent(db, &allowed, agent)).await?.is_some()
+            && self.0.store.read(move |db| limits::spent(db, &allowed, Some(agent))).await?.is_some()
         {
             return Ok(Next::WaitUntil(limits::next_reset()).into());
         }
@@ -58,7 +59,7 @@ impl Handler for Admissions {
             let conversation = conversation.as_str().map_or_else(|| check.subject.sender.clone(), Into::into);
             match judge(&self.0, &identity, &conversation, check).await.map_err(|fault| match fault {
                 // A message cannot wait until midnight for its judgment.
-                Fault::OverLimit(_) => Next::Fail(fault.to_string()),
+                ModelError::OverLimit(_) => Next::Fail(fault.to_string()),
                 fault => after_fault(&fault, job.failures),
             }) {
                 Ok(()) => {}

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::community::identities::Identity;
 use crate::connector::Connector;
 use crate::connector::metering::Payer;
-use crate::engine::{Engine, Errand, Fault, Progress, Task};
+use crate::engine::{CallContext, Engine, ModelError, Progress, Task};
 use crate::messaging::firewall::{Check, Verdict};
 use crate::messaging::{address, posts};
 use crate::store::Db;
@@ -23,10 +23,10 @@ pub async fn judge(
     agent: &Identity,
     conversation: &str,
     check: &mut Check,
-) -> Result<(), Fault> {
+) -> Result<(), ModelError> {
     let judged = tokio::time::timeout(TIME, ask(connector, agent, conversation, check))
         .await
-        .unwrap_or(Err(Fault::TimedOut));
+        .unwrap_or(Err(ModelError::TimedOut));
     let verdicts = judged
         .inspect_err(|fault| tracing::warn!(agent = agent.handle, "the firewall has no judgment: {fault}"))?;
     check.take_verdicts(&verdicts);
@@ -38,10 +38,10 @@ async fn ask(
     agent: &Identity,
     conversation: &str,
     check: &Check,
-) -> Result<Vec<Verdict>, Fault> {
+) -> Result<Vec<Verdict>, ModelError> {
     let settings = connector.config.get();
     if !Engine::is_configured(&settings) {
-        return Err(Fault::Misconfigured("English rules need a model, and none is set".into()));
+        return Err(ModelError::Misconfigured("English rules need a model, and none is set".into()));
     }
     let (viewer, conversation) = (agent.clone(), conversation.to_owned());
     let recent =
@@ -52,14 +52,15 @@ async fn ask(
     let input = json!({ "rules": rules, "facts": check.policy().facts, "agent": agent.address(), "direction": check.direction, "recent": recent, "message": check.subject });
     let (instructions, input, schema) = (assets::prompt("judge", ())?, input.to_string(), schema());
     let task = Task { instructions: &instructions, input: &input, schema: Some(&schema) };
-    let ask =
-        async |errand: Errand<'_>| connector.engine.complete(errand, task, &mut Progress::default()).await;
+    let ask = async |context: CallContext<'_>| {
+        connector.engine.complete(context, task, &mut Progress::default()).await
+    };
     let (reply, charge) = connector.metered(&settings, Payer::new(agent.id), ask).await;
     connector.store.write(move |tx| charge.record(tx)).await?;
 
     let verdicts = text::json_objects(&reply?)
         .find_map(|mut found| serde_json::from_value(found.get_mut("verdicts")?.take()).ok());
-    verdicts.ok_or_else(|| Fault::Garbled("it has no verdicts".into()))
+    verdicts.ok_or_else(|| ModelError::Garbled("it has no verdicts".into()))
 }
 
 fn recent(db: &Db, agent: &Identity, conversation: &str) -> Result<Vec<Value>> {

@@ -2,7 +2,6 @@
 
 mod handlers;
 mod judge;
-pub mod listeners;
 
 use anyhow::Result;
 use serde_json::Value;
@@ -11,7 +10,7 @@ use super::Connector;
 use crate::community::identities::Identity;
 use crate::messaging::firewall::{self, Direction, Policy, Subject};
 use crate::messaging::sending::{self, SendInput};
-use crate::messaging::{Refusal, address, delivery};
+use crate::messaging::{Refusal, address, routing};
 use crate::safety::{Verdict, events};
 
 pub(super) use handlers::{Admissions, Deadlines};
@@ -69,11 +68,12 @@ pub async fn send(
     let sent = store.write(move |tx| {
         if check.refusal().is_some() || check.guidance().is_some() || check.needs_judging() {
             check.subject.peer =
-                peer_name.map(|name| delivery::find_reachable(tx, &sender, &name)).transpose()?.flatten();
+                peer_name.map(|name| routing::find_reachable(tx, &sender, &name)).transpose()?.flatten();
             firewall::log::record(tx, sender.id, &check)?;
         }
-        blocked
-            .map_or(Ok(()), |categories| events::record(tx, sender.id, events::Subject::Post, &categories))?;
+        blocked.map_or(Ok(()), |categories| {
+            events::record(tx, sender.id, events::Screened::Post, &categories)
+        })?;
         // The decision is kept, so its refusal must not undo the transaction.
         match check.as_error() {
             Some(refusal) => Ok(sending::earlier(tx, &sender, &input)?.ok_or(refusal)),

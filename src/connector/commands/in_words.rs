@@ -7,14 +7,15 @@ use serde_json::{Value, json};
 
 use super::{Call, card, data, people};
 use crate::clock::{self, DAY};
-use crate::community::cards::{self, Author};
-use crate::community::consent::{self, Subject};
 use crate::community::directory::{self, Lookup};
-use crate::community::{Profile, handles, memory, offers, reports};
-use crate::connector::{sharing, turn};
+use crate::community::proposals::Proposal;
+use crate::community::{Author, Profile, cards, handles, memory, offers, reports};
+use crate::connector::sharing;
+use crate::connector::turn::batch;
 use crate::matching::{introductions, rounds};
 use crate::messaging::inbox;
 use crate::text;
+use crate::wording::Key;
 
 #[derive(Deserialize, Serialize)]
 pub struct Request {
@@ -23,7 +24,7 @@ pub struct Request {
     person: Option<String>,
     #[serde(default)]
     text: Option<String>,
-    /// A guided turn sets it for a question, which may only be asking about the rounds.
+    /// A guided turn sets it for a question, which may only be asking about the rounds or a pause.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_question: bool,
 }
@@ -89,15 +90,15 @@ pub fn run(call: &Call<'_>, request: &Request) -> Result<Value> {
         Command::JoinRounds | Command::LeaveRounds if request.is_question => offered(people::rounds(call)),
         Command::JoinRounds => done(rounds::set(tx, call.settings, member, route, true)),
         Command::LeaveRounds => done(rounds::set(tx, call.settings, member, route, false)),
+        Command::Pause if request.is_question => offered(call.propose(&Proposal::Pause(true))),
+        Command::Resume if request.is_question => offered(call.propose(&Proposal::Pause(false))),
         Command::Pause => done(people::pause(call, true)),
         Command::Resume => done(people::pause(call, false)),
         Command::Status => done(status(call)),
         Command::Inbox => done(people::inbox(call)),
         Command::ShowCard => done(card::profile(call)),
         Command::AddToCard | Command::RewriteCard => offer_card(call, request),
-        Command::HideCard => {
-            offered(consent::propose(tx, member, route, &Subject::HideCard, "hide_offer", ()))
-        }
+        Command::HideCard => offered(call.propose(&Proposal::HideCard)),
         Command::ChangeHandle => offer_handle(call, request.text()),
         Command::Block | Command::Unblock | Command::Report => offer_about_someone(call, request),
         Command::ShowMemory => done(data::memory(call)),
@@ -107,7 +108,7 @@ pub fn run(call: &Call<'_>, request: &Request) -> Result<Value> {
         Command::Privacy => done(data::privacy(call)),
         Command::Link => done(data::link(call)),
         Command::NewConversation => {
-            done(turn::enqueue_restart(tx, member).and_then(|()| call.tell("new_conversation", ())))
+            done(batch::enqueue_restart(tx, member).and_then(|()| call.send_text(Key::NewConversation, ())))
         }
         Command::Help => done(super::help(call)),
     }?;
@@ -124,7 +125,7 @@ fn status(call: &Call<'_>) -> Result<()> {
         "introductions": introductions::current(tx, member)?,
         "relays": inbox::traffic(tx, member, clock::now() - 7 * DAY)?,
     });
-    call.tell("status", values)
+    call.send_text(Key::Status, values)
 }
 
 fn offer_card(call: &Call<'_>, request: &Request) -> Result<Status> {
@@ -133,15 +134,17 @@ fn offer_card(call: &Call<'_>, request: &Request) -> Result<Status> {
         return card::profile(call).map(|()| Status::NotDone);
     }
     let profile = if request.command == Command::AddToCard {
-        let card = cards::get(tx, member)?.map(|card| card.profile);
-        let known = card.or(memory::get(tx, member)?.hidden_card).unwrap_or_default();
+        let known = cards::get(tx, member)?
+            .or(memory::get(tx, member)?.hidden_card)
+            .map(|card| card.profile)
+            .unwrap_or_default();
         Profile { summary: format!("{}\n{text}", known.summary).trim().into(), ..known }
     } else {
         sharing::typed_card(call.route, text)?
     };
     if profile.summary.chars().count().max(text.chars().count()) > Profile::SUMMARY_CHARS {
         return call
-            .tell("card_too_long", json!({ "most": Profile::SUMMARY_CHARS }))
+            .send_text(Key::CardTooLong, json!({ "most": Profile::SUMMARY_CHARS }))
             .map(|()| Status::NotDone);
     }
     // They asked for these words, so a later summary must not replace them unasked.
@@ -153,12 +156,10 @@ fn offer_handle(call: &Call<'_>, wanted: &str) -> Result<Status> {
     let handle = wanted.trim_start_matches('@').to_lowercase();
     if !handles::is_well_formed(&handle) {
         return call
-            .tell("handle_result", json!({ "status": handles::Chosen::Malformed }))
+            .send_text(Key::HandleResult, json!({ "status": handles::Chosen::Malformed }))
             .map(|()| Status::NotDone);
     }
-    let values = json!({ "handle": handle });
-    consent::propose(call.tx, call.member, call.route, &Subject::Handle(handle), "handle_offer", values)
-        .map(|()| Status::NotDoneUntilTheMemberTaps)
+    call.propose(&Proposal::Handle(handle)).map(|()| Status::NotDoneUntilTheMemberTaps)
 }
 
 /// Offers to block, unblock or report. The offer names the person in full, so a first name will do.
@@ -166,20 +167,20 @@ fn offer_about_someone(call: &Call<'_>, request: &Request) -> Result<Status> {
     let person = match directory::look_up(call.tx, request.person.as_deref().unwrap_or(request.text()))? {
         Lookup::Found(person) if person.id != call.member => person,
         Lookup::Ambiguous(choices) => {
-            return call.tell("profile_missing", json!({ "choices": choices })).map(|()| Status::NotDone);
+            return call
+                .send_text(Key::ProfileMissing, json!({ "choices": choices }))
+                .map(|()| Status::NotDone);
         }
-        _ => return call.tell("profile_missing", json!({})).map(|()| Status::NotDone),
+        _ => return call.send_text(Key::ProfileMissing, json!({})).map(|()| Status::NotDone),
     };
     let reason = if request.person.is_some() {
         text::clip(request.text(), reports::REASON_CHARS)
     } else {
         String::new()
     };
-    let values = json!({ "person": person, "command": request.command, "reason": reason });
-    let subject = match request.command {
-        Command::Report => Subject::Report { about: person.id, reason },
-        command => Subject::Block { other: person.id, is_blocked: command == Command::Block },
+    let proposal = match request.command {
+        Command::Report => Proposal::Report { about: person.id, reason },
+        command => Proposal::Block { other: person.id, is_blocked: command == Command::Block },
     };
-    consent::propose(call.tx, call.member, call.route, &subject, "block_offer", values)
-        .map(|()| Status::NotDoneUntilTheMemberTaps)
+    call.propose(&proposal).map(|()| Status::NotDoneUntilTheMemberTaps)
 }

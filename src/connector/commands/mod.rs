@@ -1,5 +1,6 @@
 //! The bot's commands. None of them needs a model.
 
+mod call;
 pub mod card;
 mod data;
 pub mod in_words;
@@ -10,16 +11,15 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use super::sharing::{self, Shared};
 use super::{Connector, next_steps};
-use crate::community::outbox::Route;
 use crate::community::{MemberId, members, organisers};
-use crate::config::{Consent, Settings, WebUrl};
+use crate::config::Consent;
+use crate::delivery::{Message, Route};
 use crate::engine::Engine;
 use crate::jobs::{Next, Outcome};
-use crate::store::Tx;
-use crate::wording;
+use crate::wording::{self, Key};
 use Part::{Basics, Card, Data, Organising, People, Safety};
+pub use call::Call;
 
 pub const FOUND_SHOWN: u32 = 5;
 
@@ -37,63 +37,37 @@ enum Part {
 
 type Run = fn(&Call<'_>) -> Result<()>;
 
-const COMMANDS: &[(&str, &str, Part, Run)] = &[
-    ("find", " TEXT", People, |call| call.tell("find_usage", ())),
-    ("intro", " HANDLE", People, people::intro),
-    ("send", " HANDLE TEXT", People, people::send),
-    ("inbox", "", People, people::inbox),
-    ("wish", " TEXT", People, people::wish),
-    ("rounds", "", People, people::rounds),
-    ("profile", " [text]", Card, card::profile),
-    ("handle", " NEW", Card, card::handle),
-    ("hide", "", Card, |call| card::hide(call.tx, call.member, call.route)),
-    ("pause", "", Safety, |call| people::pause(call, true)),
-    ("resume", "", Safety, |call| people::pause(call, false)),
-    ("block", " HANDLE", Safety, |call| people::block(call, true)),
-    ("unblock", " HANDLE", Safety, |call| people::block(call, false)),
-    ("report", " HANDLE [why]", Safety, people::report),
-    ("memory", "", Data, data::memory),
-    ("export", "", Data, data::export),
-    ("forget", "", Data, data::forget),
-    ("privacy", "", Data, data::privacy),
-    ("start", "", Basics, start),
-    ("help", "", Basics, help),
-    ("new", "", Basics, |call| call.tell("new_conversation", ())),
-    ("link", " [off]", Basics, data::link),
-    ("token", " [revoke]", Basics, data::token),
-    ("announce", " TEXT", Organising, organising::announce),
-    ("invite", " [uses]", Organising, organising::invite),
-    ("organiser", " [remove] HANDLE", Organising, organising::organiser),
-    ("ban", " HANDLE", Organising, organising::ban),
-    ("unban", " HANDLE", Organising, organising::unban),
+/// Each command's description, arguments, place in `/help` and work. Its name is that of its description, less `command_`.
+const COMMANDS: &[(Key, &str, Part, Run)] = &[
+    (Key::CommandFind, " TEXT", People, |call| call.send_text(Key::FindUsage, ())),
+    (Key::CommandIntro, " HANDLE", People, people::intro),
+    (Key::CommandSend, " HANDLE TEXT", People, people::send),
+    (Key::CommandInbox, "", People, people::inbox),
+    (Key::CommandWish, " TEXT", People, people::wish),
+    (Key::CommandRounds, "", People, people::rounds),
+    (Key::CommandProfile, " [text]", Card, card::profile),
+    (Key::CommandHandle, " NEW", Card, card::handle),
+    (Key::CommandHide, "", Card, |call| card::hide(call.tx, call.member, call.route)),
+    (Key::CommandPause, "", Safety, |call| people::pause(call, true)),
+    (Key::CommandResume, "", Safety, |call| people::pause(call, false)),
+    (Key::CommandBlock, " HANDLE", Safety, |call| people::block(call, true)),
+    (Key::CommandUnblock, " HANDLE", Safety, |call| people::block(call, false)),
+    (Key::CommandReport, " HANDLE [why]", Safety, people::report),
+    (Key::CommandMemory, "", Data, data::memory),
+    (Key::CommandExport, "", Data, data::export),
+    (Key::CommandForget, "", Data, data::forget),
+    (Key::CommandPrivacy, "", Data, data::privacy),
+    (Key::CommandStart, "", Basics, start),
+    (Key::CommandHelp, "", Basics, help),
+    (Key::CommandNew, "", Basics, |call| call.send_text(Key::NewConversation, ())),
+    (Key::CommandLink, " [off]", Basics, data::link),
+    (Key::CommandToken, " [revoke]", Basics, data::token),
+    (Key::CommandAnnounce, " TEXT", Organising, organising::announce),
+    (Key::CommandInvite, " [uses]", Organising, organising::invite),
+    (Key::CommandOrganiser, " [remove] HANDLE", Organising, organising::organiser),
+    (Key::CommandBan, " HANDLE", Organising, organising::ban),
+    (Key::CommandUnban, " HANDLE", Organising, organising::unban),
 ];
-
-/// A command, inside the commit that ends its job.
-pub struct Call<'a> {
-    pub tx: &'a Tx<'a>,
-    pub settings: &'a Settings,
-    pub mcp_url: &'a WebUrl,
-    pub member: MemberId,
-    pub route: &'a Route,
-    pub arguments: &'a str,
-}
-
-impl Call<'_> {
-    fn tell(&self, name: &str, values: impl Serialize) -> Result<()> {
-        self.route.tell(self.tx, name, values)
-    }
-
-    fn share(&self, shared: Shared) -> Result<()> {
-        sharing::share(self.tx, self.settings, self.member, self.route, &shared)
-    }
-
-    /// The first word of the arguments, and the rest.
-    fn split(&self) -> (&str, &str) {
-        self.arguments
-            .split_once(char::is_whitespace)
-            .map_or((self.arguments, ""), |(first, rest)| (first, rest.trim()))
-    }
-}
 
 #[derive(Serialize)]
 pub struct MenuEntry {
@@ -107,29 +81,18 @@ pub fn menu(language: Option<&str>, is_organiser: bool) -> Result<Vec<MenuEntry>
     COMMANDS
         .iter()
         .filter(|(_, _, part, _)| is_organiser || *part != Organising)
-        .map(|&(name, arguments, part, _)| {
-            Ok(MenuEntry {
-                name,
-                arguments,
-                part,
-                about: wording::say(language, &format!("command_{name}"), ())?,
-            })
+        .map(|&(key, arguments, part, _)| {
+            Ok(MenuEntry { name: name_of(key), arguments, part, about: wording::render(language, key, ())? })
         })
         .collect()
 }
 
-/// `/name@bot arguments`. A path such as `/etc/hosts` is not a command.
-pub fn parse_command(text: &str) -> Option<(&str, Option<&str>, &str)> {
-    let text = text.trim().strip_prefix('/')?;
-    let (head, arguments) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    let (name, bot) = head.split_once('@').map_or((head, None), |(name, bot)| (name, Some(bot)));
-    let is_name = (1..=32).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    is_name.then_some((name, bot, arguments.trim()))
+pub fn is_command(name: &str) -> bool {
+    COMMANDS.iter().any(|(known, ..)| name_of(*known).eq_ignore_ascii_case(name))
 }
 
-pub fn is_command(name: &str) -> bool {
-    COMMANDS.iter().any(|(known, ..)| known.eq_ignore_ascii_case(name))
+fn name_of(description: Key) -> &'static str {
+    description.name().trim_start_matches("command_")
 }
 
 pub async fn run(
@@ -143,7 +106,8 @@ pub async fn run(
     if name == "find" && !arguments.is_empty() {
         let found = connector.finder.search(Some(member), &arguments, FOUND_SHOWN).await?;
         return Ok(Next::Done.with(move |tx| {
-            route.ask(tx, "find_results", &found, next_steps::choices(tx, &route, &found.people)?)
+            route
+                .send(tx, Message::new(Key::FindResults, &found).offering(next_steps::choices(&found.people)))
         }));
     }
     let settings = connector.config.get();
@@ -151,14 +115,19 @@ pub async fn run(
     Ok(Next::Done.with(move |tx| {
         let call =
             Call { tx, settings: &settings, mcp_url: &mcp_url, member, route: &route, arguments: &arguments };
-        match COMMANDS.iter().find(|(known, ..)| *known == name) {
+        match COMMANDS.iter().find(|(known, ..)| name_of(*known) == name) {
             Some((_, _, Organising, _)) if !organisers::is_one(tx, member)? => {
-                call.tell("organisers_only", ())
+                call.send_text(Key::OrganisersOnly, ())
             }
-            Some((.., run)) => run(&call),
+            Some((_, usage, _, run)) => {
+                if usage.contains("HANDLE") {
+                    call.note_person()?;
+                }
+                run(&call)
+            }
             None => name
                 .strip_prefix("drop_")
-                .map_or_else(|| call.tell("unknown_command", ()), |item| data::drop_item(&call, item)),
+                .map_or_else(|| call.send_text(Key::UnknownCommand, ()), |item| data::drop_item(&call, item)),
         }
     }))
 }
@@ -174,10 +143,13 @@ fn start(call: &Call<'_>) -> Result<()> {
         "has_model": Engine::is_configured(call.settings),
         "asks": community.consent == Consent::Ask,
     });
-    call.tell("start", values)
+    call.send_text(Key::Start, values)
 }
 
 fn help(call: &Call<'_>) -> Result<()> {
     let commands = menu(call.route.language.as_deref(), organisers::is_one(call.tx, call.member)?)?;
-    call.tell("help", json!({ "has_model": Engine::is_configured(call.settings), "commands": commands }))
+    call.send_text(
+        Key::Help,
+        json!({ "has_model": Engine::is_configured(call.settings), "commands": commands }),
+    )
 }

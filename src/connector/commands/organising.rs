@@ -5,34 +5,29 @@ use serde_json::json;
 
 use super::Call;
 use super::people::someone_else;
-use crate::community::consent::{self, Subject};
-use crate::community::invites::{self, Terms};
+use crate::auth::invites::{self, Terms};
+use crate::community::names::typed_key;
+use crate::community::proposals::Proposal;
 use crate::community::{admission, announcements, directory, handles, members, organisers, reports};
+use crate::delivery::Message;
+use crate::wording::Key;
 
-const MOST_USES: u32 = 1000;
+const MAX_USES: u32 = 1000;
 
 pub fn announce(call: &Call<'_>) -> Result<()> {
     let text = call.arguments;
     if text.is_empty() {
-        return call.tell("announce_usage", ());
+        return call.send_text(Key::AnnounceUsage, ());
     }
-    if text.chars().count() > announcements::TEXT_CHARS {
-        return call.tell("too_long", json!({ "most": announcements::TEXT_CHARS }));
+    if text.chars().count() > announcements::MAX_CHARS {
+        return call.send_text(Key::TooLong, json!({ "most": announcements::MAX_CHARS }));
     }
-    let preview = call.route.say("announcement", announcements::values(call.tx, call.member, text)?)?;
-    consent::propose(
-        call.tx,
-        call.member,
-        call.route,
-        &Subject::Announcement(text.into()),
-        "announce_offer",
-        json!({ "preview": preview }),
-    )
+    call.propose(&Proposal::Announcement(text.into()))
 }
 
 pub fn invite(call: &Call<'_>) -> Result<()> {
     let uses = if call.arguments.is_empty() { Ok(1) } else { call.arguments.parse() };
-    let Ok(uses @ 1..=MOST_USES) = uses else { return call.tell("invite_usage", ()) };
+    let Ok(uses @ 1..=MAX_USES) = uses else { return call.send_text(Key::InviteUsage, ()) };
     let issued = invites::issue(
         call.tx,
         Terms { uses, days: invites::USUAL_DAYS, is_organiser: false },
@@ -40,7 +35,7 @@ pub fn invite(call: &Call<'_>) -> Result<()> {
     )?;
     let web_link = issued.web_link.filter(|_| call.settings.public_url.is_some());
     let values = json!({ "link": issued.link, "web_link": web_link, "code": issued.code, "uses": uses, "days": invites::USUAL_DAYS });
-    call.route.confide(call.tx, "invite_issued", values)
+    call.route.send(call.tx, Message::new(Key::InviteIssued, values).secret())
 }
 
 pub fn organiser(call: &Call<'_>) -> Result<()> {
@@ -49,37 +44,37 @@ pub fn organiser(call: &Call<'_>) -> Result<()> {
         _ => (call.arguments, true),
     };
     let person = directory::exactly(call.tx, typed)?;
-    let Some(person) = person.filter(|person| admission::is_in(call.tx, person.id).unwrap_or(false)) else {
-        return call.tell(
-            "organiser_usage",
+    let Some(person) = person.filter(|person| members::is_in(call.tx, person.id).unwrap_or(false)) else {
+        return call.send_text(
+            Key::OrganiserUsage,
             json!({ "people": directory::people(call.tx, organisers::all(call.tx)?)? }),
         );
     };
     if is_organiser {
         reports::appoint(call.tx, person.id)?;
     } else if organisers::set(call.tx, person.id, false)? && person.id != call.member {
-        members::tell(call.tx, person.id, "organiser_no_more", ())?;
+        members::send_text(call.tx, person.id, Key::OrganiserNoMore, ())?;
     }
-    call.tell("organiser_set", json!({ "person": person, "is_organiser": is_organiser }))
+    call.send_text(Key::OrganiserSet, json!({ "person": person, "is_organiser": is_organiser }))
 }
 
 pub fn ban(call: &Call<'_>) -> Result<()> {
     match someone_else(call, call.arguments)?.filter(|person| !person.is_agent) {
-        None => call.tell("ban_usage", ()),
-        Some(person) if organisers::is_one(call.tx, person.id)? => call.tell("ban_organiser", ()),
-        Some(person) => reports::ban(call.tx, person.id).and_then(|()| call.tell("ban_set", person)),
+        None => call.send_text(Key::BanUsage, ()),
+        Some(person) if organisers::is_one(call.tx, person.id)? => call.send_text(Key::BanOrganiser, ()),
+        Some(person) => reports::ban(call.tx, person.id).and_then(|()| call.send_text(Key::BanSet, person)),
     }
 }
 
 /// It takes any handle that they ever had, since they may have been erased since.
 pub fn unban(call: &Call<'_>) -> Result<()> {
     let named = someone_else(call, call.arguments)?.map(|person| person.id);
-    let Some(member) = named.or(handles::last_holder(call.tx, &directory::typed_key(call.arguments))?) else {
-        return call.tell("ban_usage", ());
+    let Some(member) = named.or(handles::last_holder(call.tx, &typed_key(call.arguments))?) else {
+        return call.send_text(Key::BanUsage, ());
     };
     let was_banned = admission::unban(call.tx, member)?;
-    call.tell(
-        "ban_lifted",
+    call.send_text(
+        Key::BanLifted,
         json!({ "person": directory::person(call.tx, member)?, "was_banned": was_banned }),
     )
 }

@@ -5,27 +5,29 @@ use serde_json::json;
 
 use super::Call;
 use crate::community::directory::{self, Person};
-use crate::community::outbox::Route;
 use crate::community::{MemberId, blocks, participation, reports};
 use crate::connector::next_steps;
 use crate::connector::sharing::Shared;
+use crate::delivery::Route;
+use crate::ids::IdentityId;
 use crate::matching::{rounds, wishes};
 use crate::messaging::inbox;
 use crate::messaging::relay::Relay;
 use crate::store::Tx;
+use crate::wording::Key;
 
 const INBOX_SHOWN: u32 = 10;
 
 pub fn intro(call: &Call<'_>) -> Result<()> {
     if call.arguments.is_empty() {
-        return call.tell("intro_usage", ());
+        return call.send_text(Key::IntroUsage, ());
     }
     next_steps::introduce(call.tx, call.member, call.route, call.arguments, true)
 }
 
 pub fn send(call: &Call<'_>) -> Result<()> {
     match call.split() {
-        (_, "") => call.tell("send_usage", ()),
+        (_, "") => call.send_text(Key::SendUsage, ()),
         (recipient, text) => call.share(Shared::Relay(Relay {
             recipient: recipient.into(),
             text: text.into(),
@@ -39,13 +41,13 @@ pub fn send(call: &Call<'_>) -> Result<()> {
 pub fn inbox(call: &Call<'_>) -> Result<()> {
     let entries = inbox::delivered(call.tx, call.member, INBOX_SHOWN)?;
     if !entries.is_empty() || inbox::pending(call.tx, call.member)?.is_empty() {
-        call.tell("inbox", json!({ "entries": entries }))?;
+        call.send_text(Key::Inbox, json!({ "entries": entries }))?;
     }
-    inbox::push_pending(call.tx, call.member).map(drop)
+    inbox::push_pending(call.tx, call.member)
 }
 
 pub fn wish(call: &Call<'_>) -> Result<()> {
-    call.tell("wish_result", wishes::add(call.tx, call.member, call.arguments)?)
+    call.send_text(Key::WishResult, wishes::add(call.tx, call.member, call.arguments)?)
 }
 
 pub fn rounds(call: &Call<'_>) -> Result<()> {
@@ -53,17 +55,21 @@ pub fn rounds(call: &Call<'_>) -> Result<()> {
 }
 
 pub fn pause(call: &Call<'_>, is_paused: bool) -> Result<()> {
-    participation::set_paused(call.tx, call.member, is_paused)?;
+    set_paused(call.tx, call.member, call.route, is_paused)
+}
+
+pub fn set_paused(tx: &Tx<'_>, member: MemberId, route: &Route, is_paused: bool) -> Result<()> {
+    participation::set_paused(tx, member, is_paused)?;
     if !is_paused {
-        wishes::wake(call.tx, call.member)?;
+        wishes::wake(tx, member)?;
     }
-    call.tell(if is_paused { "paused" } else { "resumed" }, ())
+    route.send_text(tx, if is_paused { Key::Paused } else { Key::Resumed }, ())
 }
 
 pub fn block(call: &Call<'_>, is_blocked: bool) -> Result<()> {
     let Some(person) = someone_else(call, call.arguments)? else {
         let blocked = directory::people(call.tx, blocks::of(call.tx, call.member)?)?;
-        return call.tell("block_usage", json!({ "blocked": blocked }));
+        return call.send_text(Key::BlockUsage, json!({ "blocked": blocked }));
     };
     apply_block(call.tx, call.member, call.route, &person, is_blocked)
 }
@@ -76,14 +82,14 @@ pub fn apply_block(
     is_blocked: bool,
 ) -> Result<()> {
     set_blocked(tx, member, person.id, is_blocked)?;
-    route.tell(tx, "block_set", json!({ "person": person, "is_blocked": is_blocked }))
+    route.send_text(tx, Key::BlockSet, json!({ "person": person, "is_blocked": is_blocked }))
 }
 
 pub fn report(call: &Call<'_>) -> Result<()> {
     let (handle, reason) = call.split();
-    let Some(person) = someone_else(call, handle)? else { return call.tell("report_usage", ()) };
+    let Some(person) = someone_else(call, handle)? else { return call.send_text(Key::ReportUsage, ()) };
     if reason.chars().count() > reports::REASON_CHARS {
-        return call.tell("too_long", json!({ "most": reports::REASON_CHARS }));
+        return call.send_text(Key::TooLong, json!({ "most": reports::REASON_CHARS }));
     }
     file_report(call.tx, call.member, call.route, &person, reason)
 }
@@ -98,10 +104,10 @@ pub fn file_report(
 ) -> Result<()> {
     set_blocked(tx, member, person.id, true)?;
     let is_filed = reports::file(tx, member, person.id, reason)?;
-    route.tell(tx, "report_sent", json!({ "person": person, "is_filed": is_filed }))
+    route.send_text(tx, Key::ReportSent, json!({ "person": person, "is_filed": is_filed }))
 }
 
-fn set_blocked(tx: &Tx<'_>, member: i64, other: i64, is_blocked: bool) -> Result<()> {
+fn set_blocked(tx: &Tx<'_>, member: MemberId, other: IdentityId, is_blocked: bool) -> Result<()> {
     blocks::set(tx, member, other, is_blocked)?;
     if is_blocked { inbox::drop_from(tx, other, member) } else { Ok(()) }
 }

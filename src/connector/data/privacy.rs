@@ -3,9 +3,10 @@
 use anyhow::Result;
 use serde_json::json;
 
-use crate::community::outbox::Route;
 use crate::config::{Consent, Settings, WebUrl};
+use crate::delivery::Route;
 use crate::store::Tx;
+use crate::wording::Key;
 
 pub fn tell(tx: &Tx<'_>, settings: &Settings, route: &Route) -> Result<()> {
     let place = |url: Option<&WebUrl>| {
@@ -25,5 +26,5 @@ pub fn tell(tx: &Tx<'_>, settings: &Settings, route: &Route) -> Result<()> {
         "has_copies": settings.backup.copy_command.is_some(),
         "retention_days": settings.community.retention_days,
     });
-    route.tell(tx, "privacy", values)
+    route.send_text(tx, Key::Privacy, values)
 }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::clock::{self, DAY};
 use crate::community::{MemberId, blocks, cards, participation};
 use crate::connector::community_facts;
+use crate::lifecycle::mentions::About;
 use crate::matching::{introductions, wishes};
 use crate::messaging::inbox;
 use crate::store::Db;
@@ -39,12 +40,20 @@ pub enum Deed {
 pub struct Entry {
     pub tool: String,
     pub result: Value,
+    /// The members whom the result describes.
+    #[serde(default)]
+    pub about: About,
 }
 
 #[derive(Clone, Default)]
 pub struct Ledger(pub Vec<Entry>);
 
 impl Entry {
+    /// It takes the ids of members out of `result`, which can then be shown.
+    pub fn new(tool: &str, mut result: Value) -> Self {
+        Self { tool: tool.into(), about: About::take_from(&mut result), result }
+    }
+
     pub fn status(&self) -> &str {
         self.result["status"].as_str().unwrap_or_default()
     }
@@ -89,6 +98,10 @@ impl Entry {
 }
 
 impl Ledger {
+    pub fn about(&self) -> About {
+        About(self.0.iter().flat_map(|entry| &entry.about.0).copied().collect())
+    }
+
     pub fn has_done(&self, deed: Deed) -> bool {
         self.0.iter().any(|entry| entry.deeds().contains(&deed))
     }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::actions::Action;
 use crate::assets;
-use crate::community::terms;
+use crate::search::terms;
 
 /// How an example writes a member's name.
 pub const NAME: &str = "{name}";

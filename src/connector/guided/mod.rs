@@ -21,7 +21,7 @@ use super::{Connector, community_facts};
 use crate::community::MemberId;
 use crate::community::directory::Person;
 use crate::engine::tools::Tool;
-use crate::engine::{Fault, Function, Guide, Prompter, window};
+use crate::engine::{Function, Guide, ModelError, Prompter, window};
 use crate::{assets, text};
 use actions::{ACTIONS, Action};
 use examples::{Candidate, Situation};
@@ -51,7 +51,7 @@ pub struct Guidance<'a> {
 
 #[async_trait]
 impl Guide for Guidance<'_> {
-    async fn choose(&self, model: &mut Prompter<'_, '_>) -> Result<Option<Function>, Fault> {
+    async fn choose(&self, model: &mut dyn Prompter) -> Result<Option<Function>, ModelError> {
         let (member, asked, last_reply) = (self.member, self.asked.clone(), self.last_reply.clone());
         let people =
             self.connector.store.read(move |db| InPlay::read(db, member, &asked, &last_reply)).await?;
@@ -62,7 +62,8 @@ impl Guide for Guidance<'_> {
                 return self.outside_call(model, tool, &people).await.map(Some);
             }
             let action = actions.iter().find(|action| choice == action.name);
-            let action = action.ok_or_else(|| Fault::Garbled("it chose no action from the list".into()))?;
+            let action =
+                action.ok_or_else(|| ModelError::Garbled("it chose no action from the list".into()))?;
             let Some(tool) = action.tool() else { return Ok(None) };
             match self.arguments(model, action, &people).await? {
                 Some(arguments) => {
@@ -79,7 +80,11 @@ impl Guide for Guidance<'_> {
         }
     }
 
-    async fn conclude(&self, model: &mut Prompter<'_, '_>, call: Option<&Function>) -> Result<String, Fault> {
+    async fn conclude(
+        &self,
+        model: &mut dyn Prompter,
+        call: Option<&Function>,
+    ) -> Result<String, ModelError> {
         let last = self.listing.evidence().ledger.0.last().cloned();
         let (step, values) = match last {
             None => ("chat", self.about_member.clone()),
@@ -168,10 +173,10 @@ impl<'a> Guidance<'a> {
     /// The name of the action or outside tool that the message asks for. The model is asked unless the examples leave only one.
     async fn pick(
         &self,
-        model: &mut Prompter<'_, '_>,
+        model: &mut dyn Prompter,
         actions: &[&'static Action],
         people: &InPlay,
-    ) -> Result<String, Fault> {
+    ) -> Result<String, ModelError> {
         let situation = match (self.has_searched, self.has_found) {
             (false, _) => Situation::Any,
             (true, true) => Situation::AfterAMatch,
@@ -196,10 +201,10 @@ impl<'a> Guidance<'a> {
     /// The arguments of an action's call. `None` if it needs a person or search words, and there are none.
     async fn arguments(
         &self,
-        model: &mut Prompter<'_, '_>,
+        model: &mut dyn Prompter,
         action: &Action,
         people: &InPlay,
-    ) -> Result<Option<Map<String, Value>>, Fault> {
+    ) -> Result<Option<Map<String, Value>>, ModelError> {
         let mut arguments = Map::new();
         arguments.extend(action.command.iter().map(|command| ("command".into(), json!(command))));
         if action.command.is_some() && window::is_question(&self.asked) {
@@ -246,10 +251,10 @@ impl<'a> Guidance<'a> {
     /// that itself, a small model gives people skills that they lack. It is null if none fits.
     async fn best_fit(
         &self,
-        model: &mut Prompter<'_, '_>,
+        model: &mut dyn Prompter,
         search: &Entry,
         arguments: &str,
-    ) -> Result<Value, Fault> {
+    ) -> Result<Value, ModelError> {
         let arguments: Value = serde_json::from_str(arguments).unwrap_or_default();
         let query = arguments["query"].as_str().unwrap_or_default();
         // One or two of the member's own words on a card are chance, as "water" is for a leak.
@@ -277,10 +282,10 @@ impl<'a> Guidance<'a> {
 
     async fn outside_call(
         &self,
-        model: &mut Prompter<'_, '_>,
+        model: &mut dyn Prompter,
         tool: &Tool,
         people: &InPlay,
-    ) -> Result<Function, Fault> {
+    ) -> Result<Function, ModelError> {
         let schema = Value::from(tool.parameters.clone());
         let values = json!({ "action": tool.name, "fields": [("schema", schema.to_string())] });
         let arguments = model.ask(&self.question("details", people, values)?, &schema).await?;

@@ -6,9 +6,11 @@ use unicode_segmentation::UnicodeSegmentation;
 use super::examples::NAME;
 use super::quotes;
 use crate::community::directory::{self, Lookup, Person};
-use crate::community::{MemberId, identities, terms};
+use crate::community::names::typed_key;
+use crate::community::{MemberId, identities};
 use crate::connector::grounding::{has_word, mentions};
 use crate::connector::next_steps::first_name;
+use crate::search::terms;
 use crate::store::Db;
 use crate::text;
 
@@ -167,10 +169,15 @@ fn called(db: &Db, word: &str) -> Result<Vec<Person>> {
         Lookup::Ambiguous(people) => people,
         Lookup::Unknown if word.starts_with(|c: char| c.is_uppercase() && !text::is_latin(c)) => {
             // Letter for letter, `Хелен` is Khelen and `Джон` is Dzhon.
-            let key = directory::typed_key(word).replace("kh", "h").replace("dzh", "j");
+            let key = typed_key(word).replace("kh", "h").replace("dzh", "j");
             let stem = key.get(..key.len().saturating_sub(MAX_ENDING).max(MIN_STEM)).unwrap_or_default();
             let mut people = directory::people(db, directory::starting_with(db, stem, MAX_PEOPLE as u32)?)?;
-            people.retain(|person| first_name(person).chars().count() <= stem.len() + MAX_ENDING);
+            // `Беатрис` is Beatrice.
+            let is_it = |name: &str| {
+                name.chars().count() <= stem.len() + MAX_ENDING
+                    || strsim::jaro_winkler(&typed_key(name), &key) > 0.9
+            };
+            people.retain(|person| is_it(first_name(person)));
             people
         }
         Lookup::Unknown => Vec::new(),

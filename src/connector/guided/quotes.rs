@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use serde_json::Value;
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::community::terms;
+use crate::search::terms;
 
 /// Words count as the same if they start with this many of the same letters, which allows for endings.
 const SHARED_LETTERS: usize = 4;

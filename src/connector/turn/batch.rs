@@ -7,13 +7,16 @@ use serde::{Deserialize, Serialize};
 use super::shown::Shown;
 use crate::clock::{self, Millis, SECOND};
 use crate::community::MemberId;
-use crate::community::outbox::Route;
-use crate::engine::{Answer, Progress};
+use crate::connector::grounding::ledger::Ledger;
+use crate::connector::{callers, effects};
+use crate::delivery::Route;
+use crate::engine::{Answer, Progress, forgetting, history};
 use crate::jobs::{self, Job, JobId};
-use crate::store::Tx;
+use crate::lifecycle::mentions::About;
+use crate::store::{Db, Tx};
 
 pub const KIND: &str = "turn";
-pub const MOST_TAKEN_OVER: u32 = 50;
+pub const MAX_TAKEN_OVER: u32 = 50;
 /// Clients send the parts of a long paste over a second apart.
 const WAIT_FOR_MORE: Millis = 2 * SECOND;
 
@@ -22,7 +25,7 @@ const WAIT_FOR_MORE: Millis = 2 * SECOND;
 pub enum Work {
     Answer(Box<Batch>),
     Restart(MemberId),
-    /// Forget all that is remembered of them.
+    /// Forget all that is remembered of them. Only a queue from format 2 has it.
     Clear(MemberId),
 }
 
@@ -31,6 +34,9 @@ pub struct Batch {
     pub member: MemberId,
     pub route: Route,
     pub messages: Vec<String>,
+    /// The other members of whom its quotations and its tools' results tell.
+    #[serde(default, skip_serializing_if = "About::is_empty")]
+    pub about: About,
     /// Until then, more of the last message may arrive.
     pub open_until: Millis,
     /// How many of the messages, from the first, the screener has passed.
@@ -44,23 +50,31 @@ pub struct Batch {
     /// What the model is told of its first reply, once that has been turned down.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub correction: Option<String>,
-    pub trouble: Option<Trouble>,
+    pub trouble: Option<RetryState>,
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize)]
-pub struct Trouble {
+pub struct RetryState {
     pub since: Millis,
     pub is_told: bool,
     pub is_the_screeners: bool,
     pub unusable_answers: u32,
 }
 
-pub fn enqueue(tx: &Tx<'_>, member: MemberId, route: Route, text: String, may_continue: bool) -> Result<()> {
+pub fn enqueue(
+    tx: &Tx<'_>,
+    member: MemberId,
+    route: Route,
+    text: String,
+    about: About,
+    may_continue: bool,
+) -> Result<()> {
     let open_until = if may_continue { clock::now() + WAIT_FOR_MORE } else { 0 };
     let batch = Batch {
         member,
         route,
         messages: vec![text],
+        about,
         open_until,
         screened: 0,
         progress: Progress::default(),
@@ -76,11 +90,43 @@ pub fn enqueue_restart(tx: &Tx<'_>, member: MemberId) -> Result<()> {
     jobs::enqueue(tx, KIND, &member.to_string(), &Work::Restart(member))
 }
 
-pub fn enqueue_clearing(tx: &Tx<'_>, member: MemberId) -> Result<()> {
-    jobs::enqueue(tx, KIND, &member.to_string(), &Work::Clear(member))
+/// The other members of whom a turn's quotations and tools have told so far.
+pub fn read_of(db: &Db, turn: JobId) -> Result<About> {
+    let mut about = Ledger(effects::noted(db, turn)?).about();
+    if let Some(Work::Answer(batch)) = jobs::find(db, turn)?.map(|job| job.payload()).transpose()? {
+        about.add(&batch.about);
+    }
+    Ok(about)
+}
+
+/// Whether a member has written something that has yet to be answered.
+pub fn is_answering(db: &Db, member: MemberId) -> Result<bool> {
+    jobs::is_busy(db, KIND, &member.to_string())
+}
+
+/// Cancels an erased member's turns, and has those of others that had read of them start again.
+pub fn erase(tx: &Tx<'_>, member: MemberId) -> Result<()> {
+    jobs::cancel_line(tx, KIND, &member.to_string())?;
+    for job in jobs::having(tx, KIND, "$.answer.about", member)? {
+        if let Work::Answer(batch) = job.payload()? {
+            batch.start_again(tx, job.id)?;
+        }
+    }
+    Ok(())
 }
 
 impl Batch {
+    /// Stores it with nothing but the member's own words. What its tools have done stays done.
+    pub fn start_again(&self, tx: &Tx<'_>, job: JobId) -> Result<()> {
+        callers::close_runs(tx, job)?;
+        effects::hand_down(tx, job)?;
+        forgetting::leave_remote(tx, self.member)?;
+        let messages = self.messages.iter().map(|message| history::without_quotes(message)).collect();
+        let (about, progress) = Default::default();
+        Self { messages, about, progress, answer: None, shown: None, correction: None, ..self.clone() }
+            .save(tx, job)
+    }
+
     /// Whether the model has begun on it, so that its text must stay as it is.
     pub fn is_started(&self) -> bool {
         self.progress.is_started() || self.answer.is_some() || self.correction.is_some()
@@ -98,6 +144,7 @@ impl Batch {
             room -= next.bytes();
             self.open_until = next.open_until;
             self.messages.extend(next.messages);
+            self.about.add(&next.about);
             taken.push(follower.id);
         }
         Ok(taken)

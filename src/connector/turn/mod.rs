@@ -1,7 +1,7 @@
 //! One turn: limits, screening, the prompt, the engine, and the reply.
 
 mod answer;
-mod batch;
+pub(super) mod batch;
 mod host;
 mod played;
 pub(super) mod shown;
@@ -17,21 +17,23 @@ use super::grounding::Flaw;
 use super::grounding::ledger::Ledger;
 use super::live::Listing;
 use super::metering::{Charge, Payer};
+use super::named::Cast;
 use super::prompt::{self, Briefing};
-use super::{Connector, after_fault, callers, compactor, effects, limits, screening, summarizer};
+use super::{Connector, callers, compactor, effects, limits, screening, summarizer};
 use crate::clock::{self, HOUR, Millis, SECOND};
-use crate::community::{MemberId, alerts, memory};
+use crate::community::alerts;
 use crate::config::Settings;
-use crate::engine::{Answer, Errand, Fault, forgetting, history};
+use crate::connector::metering::after_fault;
+use crate::engine::{Answer, CallContext, ModelError, forgetting, history};
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
-use crate::matching::wishes;
-use crate::safety::events::Subject;
+use crate::lifecycle::mentions::About;
+use crate::safety::events::Screened;
 use crate::safety::{Outage, Verdict};
-use crate::store::{Tx, tallies};
-use batch::{Batch, Trouble, Work};
+use crate::store::{Topic, Tx, Watch, tallies};
+use crate::wording::Key;
+use batch::{Batch, RetryState, Work};
 use shown::Shown;
 
-pub use batch::{KIND, enqueue, enqueue_clearing, enqueue_restart};
 pub use played::{Played, play};
 
 /// A hiccup shorter than this is not worth a message.
@@ -50,10 +52,13 @@ impl Handler for Turns {
     async fn run(&self, job: &Job) -> Result<Outcome> {
         let batch = match job.payload()? {
             Work::Restart(member) => return Ok(Next::Done.with(move |tx| history::restart(tx, member))),
-            Work::Clear(member) => return Ok(Next::Done.with(move |tx| clear(tx, member))),
+            Work::Clear(member) => {
+                let registry = self.0.registry.clone();
+                return Ok(Next::Done.with(move |tx| registry.clear(tx, member)));
+            }
             Work::Answer(batch) => *batch,
         };
-        let span = tracing::info_span!("turn", member = batch.member, job = job.id);
+        let span = tracing::info_span!("turn", member = batch.member.0, job = job.id);
         let listing = self.0.live.begin(job.id, batch.member, batch.route.clone());
         let mut attempt = Attempt::new(&self.0, job, batch);
         let result = attempt.run(&listing).instrument(span).await;
@@ -67,22 +72,12 @@ impl Handler for Turns {
             return Ok(());
         };
         let is_unscreened = batch.trouble.is_some_and(|trouble| trouble.is_the_screeners);
-        batch.route.tell(
+        batch.route.send_text(
             tx,
-            if is_unscreened { "unscreened" } else { "turn_failed" },
+            if is_unscreened { Key::Unscreened } else { Key::TurnFailed },
             json!({ "subject": "message" }),
         )
     }
-}
-
-/// It waits its place among the member's turns, so that none that is under way adds to the history afterwards.
-fn clear(tx: &Tx<'_>, member: MemberId) -> Result<()> {
-    for kind in [summarizer::KIND, compactor::KIND] {
-        jobs::cancel_line(tx, kind, &member.to_string())?;
-    }
-    memory::clear(tx, member)?;
-    wishes::clear(tx, member)?;
-    forgetting::wipe(tx, member)
 }
 
 struct Attempt<'a> {
@@ -98,6 +93,9 @@ struct Attempt<'a> {
     ledger: Ledger,
     /// What was wrong with each reply that was turned down.
     flaws: Vec<Flaw>,
+    /// The other members of whom its prompt tells.
+    known: About,
+    erasures: Watch,
 }
 
 impl<'a> Attempt<'a> {
@@ -112,23 +110,31 @@ impl<'a> Attempt<'a> {
             batch,
             ledger: Ledger::default(),
             flaws: Vec::new(),
+            known: About::default(),
+            erasures: connector.store.watch(Topic::Erasure),
         }
     }
 
-    async fn run(&mut self, listing: &Listing<'_>) -> Result<Outcome, Fault> {
+    async fn run(&mut self, listing: &Listing<'_>) -> Result<Outcome, ModelError> {
         let (connector, job, settings, member) =
             (self.connector, self.job.clone(), self.settings.clone(), self.batch.member);
-        let (followers, has_acted, briefing) = connector
+        let (followers, has_acted, erased, briefing) = connector
             .store
             .read(move |db| {
-                let followers = jobs::followers(db, &job, batch::MOST_TAKEN_OVER)?;
-                Ok((followers, effects::any(db, job.id)?, prompt::briefing(db, &settings, member)?))
+                let followers = jobs::followers(db, &job, batch::MAX_TAKEN_OVER)?;
+                let briefing = prompt::briefing(db, &settings, member)?;
+                Ok((followers, effects::any(db, job.id)?, briefing.about.erased(db)?, briefing))
             })
             .await?;
 
-        self.is_abandoned = followers
-            .iter()
-            .any(|follower| matches!(follower.payload(), Ok(Work::Restart(_) | Work::Clear(_))));
+        // An erasure that takes several commits has yet to reach this member.
+        if !erased.is_empty() {
+            let registry = connector.registry.clone();
+            return Ok(Next::WaitUntil(clock::now())
+                .with(move |tx| erased.iter().try_for_each(|other| registry.forget(tx, member, *other))));
+        }
+        self.is_abandoned =
+            followers.iter().any(|follower| matches!(follower.payload(), Ok(Work::Restart(_))));
         if !followers.is_empty() && !has_acted {
             let mut grown = self.batch.clone();
             let taken = grown.take_over(&followers, connector.engine.prompt_tokens(&self.settings).await?)?;
@@ -145,13 +151,18 @@ impl<'a> Attempt<'a> {
 
         let (settings, payer) =
             (self.settings.clone(), Payer { id: member, has_begun: self.batch.is_started() });
-        let write = async |errand: Errand<'_>| self.write(errand, briefing, listing).await;
+        let write = async |context: CallContext<'_>| self.write(context, briefing, listing).await;
         let (written, charge) = connector.metered(&settings, payer, write).await;
         self.charge = charge;
         match written {
             Ok(Some((answer, shown, verdict))) => Ok(self.reply(answer, shown, verdict)),
             Ok(None) => Ok(Next::Done.into()),
-            Err(Fault::OverLimit(setting)) => Ok(self.refuse(setting)),
+            Err(ModelError::OverLimit(setting)) => Ok(self.refuse(setting)),
+            Err(ModelError::Recalled) => {
+                let (job, batch) = (self.job.id, self.batch.clone());
+                Ok(Next::WaitUntil(clock::now())
+                    .with(move |tx| charge.record(tx).and_then(|()| batch.start_again(tx, job))))
+            }
             Err(fault) => Err(fault),
         }
     }
@@ -159,33 +170,33 @@ impl<'a> Attempt<'a> {
     /// The reply and the screener's verdict on it. `None` if the screener has left nothing to answer.
     async fn write(
         &mut self,
-        errand: Errand<'_>,
+        context: CallContext<'_>,
         mut briefing: Briefing,
         listing: &Listing<'_>,
-    ) -> Result<Option<(Answer, Shown, Verdict)>, Fault> {
+    ) -> Result<Option<(Answer, Shown, Verdict)>, ModelError> {
         let (connector, member) = (self.connector, self.batch.member);
         self.screen_messages().await?;
         if self.batch.messages.is_empty() {
             return Ok(None);
         }
         if briefing.member.unchecked_name.is_some() {
-            connector.screen_name(errand.settings, member).await?;
+            connector.screen_name(context.settings, member).await?;
             let settings = self.settings.clone();
             briefing = connector.store.read(move |db| prompt::briefing(db, &settings, member)).await?;
         }
 
         let (answer, shown) = match self.batch.answer.take() {
             Some(answer) => (answer, self.batch.shown.take().unwrap_or_default()),
-            None => self.answer(errand, briefing, listing).await?,
+            None => self.answer(context, briefing, listing).await?,
         };
         let exchange = &answer.exchange;
-        if !errand.settings.safety.replies || exchange.answer.is_empty() {
+        if !context.settings.safety.replies || exchange.answer.is_empty() {
             return Ok(Some((answer, shown, Verdict::Allowed)));
         }
         // Kept in the batch, so that a screener outage does not mean paying for it again.
         (self.batch.answer, self.batch.shown) = (Some(answer.clone()), Some(shown.clone()));
         let verdict =
-            connector.screener.judge(errand.settings, &exchange.answer, Some(&exchange.asked)).await;
+            connector.screener.judge(context.settings, &exchange.answer, Some(&exchange.asked)).await;
         Ok(Some((answer, shown, verdict.map_err(anyhow::Error::new)?)))
     }
 
@@ -199,7 +210,7 @@ impl<'a> Attempt<'a> {
                     let (mut rest, route) = (self.batch.clone(), self.batch.route.clone());
                     rest.messages.remove(rest.screened);
                     self.commit(rest, move |tx| {
-                        screening::refuse(tx, member, &route, Subject::Message, &categories)
+                        screening::refuse(tx, member, &route, Screened::Message, &categories)
                     })
                     .await?;
                 }
@@ -234,18 +245,29 @@ impl<'a> Attempt<'a> {
             "answered"
         );
         let came_at = self.job.created_at;
+        let (about, mut known) = (self.batch.about.clone(), self.known.clone());
+        known.add(&about);
         Next::Done.with(move |tx| {
             tallies::count_turn(tx, clock::now(), clock::now() - came_at)?;
             let mut answer = answer.clone();
             if let Verdict::Blocked(categories) = &verdict {
-                answer.exchange.answer =
-                    screening::refusal(tx, member, route.language.as_deref(), Subject::Reply, categories)?;
+                answer.exchange.answer = screening::refusal(tx, member, Screened::Reply, categories)?
+                    .render(route.language.as_deref())?;
                 answer.disown();
             }
+            let Some(cast) = Cast::read(tx, &known)? else {
+                // The erasure came between the model's last word and this commit.
+                forgetting::leave_remote(tx, member)?;
+                return charge.record(tx).and_then(|()| route.send_text(tx, Key::AboutSomeoneGone, ()));
+            };
             let message;
-            (message, answer.exchange.answer) = shown.compose(tx, member, &route, &answer.exchange.answer)?;
+            let exchange = &mut answer.exchange;
+            let named = cast.named_in(&exchange.answer);
+            let all = [&about, &named, &cast.named_in(&exchange.arguments())].map(|some| some.0.clone());
+            exchange.about = About(all.into_iter().flatten().filter(|other| *other != member).collect());
+            (message, exchange.answer) = shown.compose(tx, member, &route, &exchange.answer, named)?;
             answer.remember(tx, member)?;
-            message.map_or(Ok(()), |message| message.send(tx))?;
+            message.map_or(Ok(()), |message| route.send(tx, message))?;
             charge.record(tx)?;
             summarizer::after_turn(tx, &settings, member)?;
             answer.compaction.map_or(Ok(()), |plan| compactor::enqueue(tx, member, plan))
@@ -256,21 +278,21 @@ impl<'a> Attempt<'a> {
     fn refuse(&self, setting: &'static str) -> Outcome {
         let (member, route) = (self.batch.member, self.batch.route.clone());
         let wording =
-            if setting == limits::MEMBER_ALLOWANCE { "limit_member_tokens" } else { "limit_tokens" };
+            if setting == limits::MEMBER_ALLOWANCE { Key::LimitMemberTokens } else { Key::LimitTokens };
         Next::Done.with(move |tx| {
             alerts::limit_reached(tx, setting)?;
             if limits::should_tell(tx, member)? {
-                tracing::warn!(member, "not answering until midnight UTC: {setting} is used up");
-                route.tell(tx, wording, ())?;
+                tracing::warn!(member = member.0, "not answering until midnight UTC: {setting} is used up");
+                route.send_text(tx, wording, ())?;
             }
             Ok(())
         })
     }
 
     /// Keeps a failed attempt's progress, tells the member once of a lasting delay, and in the end gives up.
-    fn set_back(self, fault: &Fault) -> Outcome {
+    fn set_back(self, fault: &ModelError) -> Outcome {
         let Self { job, mut batch, .. } = self;
-        let is_the_screeners = matches!(fault, Fault::Local(error) if error.is::<Outage>());
+        let is_the_screeners = matches!(fault, ModelError::Local(error) if error.is::<Outage>());
         // A job that the operator has put back starts with a clean slate.
         let earlier = batch.trouble.filter(|_| job.failures > 0);
         let since = earlier
@@ -282,9 +304,9 @@ impl<'a> Attempt<'a> {
             if is_the_screeners { screening::patience(&self.settings) } else { OUTLAST_MODEL_OUTAGE_FOR };
 
         let (next, wording) = match after_fault(fault, unusable) {
-            _ if matches!(fault, Fault::TooLong) => {
-                tracing::warn!(member = batch.member, "{fault}");
-                (Next::Done, Some("turn_too_long"))
+            _ if matches!(fault, ModelError::TooLong) => {
+                tracing::warn!(member = batch.member.0, "{fault}");
+                (Next::Done, Some(Key::TurnTooLong))
             }
             // A member who starts afresh while this is stuck should not have to wait it out.
             Next::Retry { reason, .. } if is_told && self.is_abandoned && !is_the_screeners => {
@@ -295,11 +317,11 @@ impl<'a> Attempt<'a> {
                 if !is_told && clock::after(after.unwrap_or_default()) - since > TELL_OF_DELAY_AFTER =>
             {
                 is_told = true;
-                (Next::Retry { reason, after }, Some("turn_delayed"))
+                (Next::Retry { reason, after }, Some(Key::TurnDelayed))
             }
             next => (next, None),
         };
-        batch.trouble = Some(Trouble {
+        batch.trouble = Some(RetryState {
             since,
             is_told,
             is_the_screeners,
@@ -309,7 +331,7 @@ impl<'a> Attempt<'a> {
         next.with(move |tx| {
             charge.record(tx)?;
             if let Some(wording) = wording {
-                batch.route.tell(tx, wording, ())?;
+                batch.route.send_text(tx, wording, ())?;
             }
             if !batch.progress.has_run() {
                 callers::close_runs(tx, id)?;

@@ -5,12 +5,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::community::directory::{self, Person};
-use crate::community::outbox::{Outgoing, Route};
 use crate::community::{MemberId, identities};
 use crate::connector::grounding::ledger::{Entry, Ledger};
 use crate::connector::grounding::mentions;
 use crate::connector::{community_facts, next_steps};
+use crate::delivery::{Message, Route, Text};
+use crate::lifecycle::mentions::About;
 use crate::store::Db;
+use crate::wording::Key;
 
 /// How many cards are shown that the model did not name.
 pub const UNNAMED_CARDS: usize = 3;
@@ -18,8 +20,9 @@ const MAX_CARDS: usize = 10;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Shown {
-    /// Markdown that follows the model's words.
-    notes: Vec<String>,
+    /// What follows the model's words, and whom that is about.
+    notes: Vec<Text>,
+    about: About,
     /// The values of the line above the cards, if the model's words do not lead up to them.
     heading: Option<Value>,
     /// The handles whose cards follow that. The cards are read as the reply is stored.
@@ -30,7 +33,7 @@ pub struct Shown {
 
 impl Shown {
     /// What goes with `words`, which are empty if the model has none or they were turned down.
-    pub fn new(route: &Route, ledger: &Ledger, words: &str) -> Result<Self> {
+    pub fn new(ledger: &Ledger, words: &str) -> Self {
         let told = ledger.0.iter().rfind(|entry| has_told_member(entry)).map(in_brief);
         let mut shown = Self { told, ..Self::default() };
         for (at, entry) in ledger.0.iter().enumerate() {
@@ -39,7 +42,8 @@ impl Shown {
             if let Some((wording, values)) = note(entry, words.is_empty())
                 && (is_last_try || matches!(entry.status(), "on_its_way" | "waiting_in_their_inbox"))
             {
-                shown.notes.push(route.say(wording, values)?);
+                shown.notes.push(Text::Wording { key: wording, values: values.clone() });
+                shown.about.add(&entry.about);
             }
         }
         let named = ledger.0.iter().flat_map(cards_in).filter(|person| {
@@ -60,7 +64,7 @@ impl Shown {
         {
             shown.add_unnamed(entry, words.is_empty());
         }
-        Ok(shown)
+        shown
     }
 
     /// Adds the first cards of a result of which the model named no one. A real match is shown whatever it said.
@@ -79,13 +83,15 @@ impl Shown {
     }
 
     /// The message for the member, unless a tool has said it all, and the same in brief for the model's history.
+    /// `named` are those whom `words` name.
     pub fn compose(
         &self,
         db: &Db,
         member: MemberId,
         route: &Route,
         words: &str,
-    ) -> Result<(Option<Outgoing>, String)> {
+        named: About,
+    ) -> Result<(Option<Message>, String)> {
         let mut people = Vec::new();
         for handle in &self.cards {
             if let Some(found) = identities::by_handle(db, handle)?.filter(|found| found.id != member) {
@@ -102,29 +108,26 @@ impl Shown {
             if !people.iter().any(still_says) {
                 values["best"] = Value::Null;
             }
-            route.say("cards_heading", values)
+            Text::Wording { key: Key::CardsHeading, values }
         });
-        let heading = heading.transpose()?;
-        let said = Vec::from_iter(
-            std::iter::once(words)
-                .chain(self.notes.iter().chain(&heading).map(String::as_str))
-                .filter(|part| !part.is_empty()),
-        );
-        let (mut parts, mut brief) = (vec![said.join("\n\n")], said.join("\n"));
+        let mut message = Message::written(words.into(), named);
+        message.about.add(&self.about);
+        message.parts.extend(self.notes.iter().cloned().chain(heading));
+        if message.parts.is_empty() && people.is_empty() {
+            match &self.told {
+                Some(told) => return Ok((None, told.clone())),
+                None => message.parts.push(Key::NotSure.into()),
+            }
+        }
+        let said = message.parts.iter().map(|part| part.render(route.language.as_deref()));
+        let mut brief = said.collect::<Result<Vec<_>>>()?.join("\n");
         for person in &people {
-            parts.push(route.say("card", person)?);
+            message = message.and(Key::Card, person);
             if !words.contains(&person.handle) {
                 brief.push_str(&format!("\n**{}** (`{}`)", person.name, person.handle));
             }
         }
-        let markdown = match (parts.join("\n\n").trim(), &self.told) {
-            ("", Some(told)) => return Ok((None, told.clone())),
-            ("", None) => route.say("not_sure", ()).inspect(|text| brief.clone_from(text))?,
-            (markdown, _) => markdown.into(),
-        };
-        let message =
-            Outgoing { choices: next_steps::choices(db, route, &people)?, ..route.message(markdown) };
-        Ok((Some(message), brief.trim().into()))
+        Ok((Some(message.offering(next_steps::choices(&people))), brief.trim().into()))
     }
 
     fn add_cards<'v>(&mut self, people: impl Iterator<Item = &'v Value>, max: usize) {
@@ -165,21 +168,21 @@ pub fn cards_in(entry: &Entry) -> Vec<&Value> {
 }
 
 /// The wording that states a result, with its values. Some need stating only where the model `is_silent`.
-fn note(entry: &Entry, is_silent: bool) -> Option<(&'static str, &Value)> {
+fn note(entry: &Entry, is_silent: bool) -> Option<(Key, &Value)> {
     let is_error = entry.result.get("error").is_some();
     let wording = match (entry.tool.as_str(), entry.status()) {
         _ if has_told_member(entry) => return None,
-        ("get_user_profile", _) if is_silent && cards_in(entry).is_empty() => "profile_missing",
-        _ if is_error => return is_silent.then_some(("not_done", &Value::Null)),
-        ("send_message_to_user", "not_sent_yet_waiting_for_the_safety_check") => "relay_waiting",
-        ("send_message_to_user", _) => "relay_result",
-        ("request_introduction", _) => "intro_result",
-        ("save_wish", _) => "wish_result",
-        ("get_community_stats", _) => "community_size",
-        (_, community_facts::NOT_ON_RECORD) => "not_on_record",
-        ("search_users" | "get_updates", _) if is_silent && cards_in(entry).is_empty() => "no_one_found",
-        (tool, _) if is_silent && tool.starts_with("mcp_") => "outside_unreported",
-        ("save_insight", _) if is_silent => "memory_saved",
+        ("get_user_profile", _) if is_silent && cards_in(entry).is_empty() => Key::ProfileMissing,
+        _ if is_error => return is_silent.then_some((Key::NotDone, &Value::Null)),
+        ("send_message_to_user", "not_sent_yet_waiting_for_the_safety_check") => Key::RelayWaiting,
+        ("send_message_to_user", _) => Key::RelayResult,
+        ("request_introduction", _) => Key::IntroResult,
+        ("save_wish", _) => Key::WishResult,
+        ("get_community_stats", _) => Key::CommunitySize,
+        (_, community_facts::NOT_ON_RECORD) => Key::NotOnRecord,
+        ("search_users" | "get_updates", _) if is_silent && cards_in(entry).is_empty() => Key::NoOneFound,
+        (tool, _) if is_silent && tool.starts_with("mcp_") => Key::OutsideUnreported,
+        ("save_insight", _) if is_silent => Key::MemorySaved,
         _ => return None,
     };
     Some((wording, &entry.result))

@@ -11,16 +11,16 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::sync::Semaphore;
 
+use super::backend::Backend;
 use super::history::Exchange;
 use super::provider::Provider;
-use super::{Answer, Backend, Engine, Errand, Fault, Progress, Task, Turn, deadline, within};
+use super::work::{deadline, within};
+use super::{Answer, CallContext, ModelError, Progress, Task, Turn};
 use crate::config::{Mode, Settings};
+use crate::store::Store;
 
-pub use guided::{Guide, Prompter};
+use run::{Run, prompt_tokens};
 pub use written_calls::call_start;
-
-/// The share of a local server's context that is kept for the reply, and for the error in our token estimate.
-const REPLY_SHARE: u32 = 4;
 
 pub(super) struct BuiltIn {
     provider: Provider,
@@ -37,36 +37,51 @@ impl BuiltIn {
 impl Backend for BuiltIn {
     async fn answer(
         &self,
-        engine: &Engine,
-        errand: Errand<'_>,
+        store: &Store,
+        context: CallContext<'_>,
         turn: Turn<'_>,
         progress: &mut Progress,
-    ) -> Result<Answer, Fault> {
-        within(deadline(errand.settings), async {
-            let held = self.provider.server(&errand.settings.model).await?.context_tokens;
-            run::Run::new(engine, &self.provider, errand, turn, held).finish(progress).await
+    ) -> Result<Answer, ModelError> {
+        within(deadline(context.settings), async {
+            let held = self.provider.server(&context.settings.model).await?.context_tokens;
+            let mut run = Run::new(store, self, &self.provider, context, turn, held);
+            let reply = match run.turn.guide {
+                Some(guide) => run.follow(guide, progress).await?,
+                None => run.call_tools(progress).await?,
+            };
+            Ok(run.conclude(reply, progress))
         })
         .await
     }
 
-    async fn complete(&self, errand: Errand<'_>, task: Task<'_>, _: &mut Progress) -> Result<String, Fault> {
-        within(deadline(errand.settings), self.provider.complete(&errand.settings.model, &task, errand.meter))
-            .await
+    async fn complete(
+        &self,
+        context: CallContext<'_>,
+        task: Task<'_>,
+        _: &mut Progress,
+    ) -> Result<String, ModelError> {
+        within(
+            deadline(context.settings),
+            self.provider.complete(&context.settings.model, &task, context.meter),
+        )
+        .await
     }
 
-    async fn recent(&self, _: Errand<'_>, _: Option<&str>) -> Result<Vec<Exchange>, Fault> {
+    async fn recent(&self, _: CallContext<'_>, _: Option<&str>) -> Result<Vec<Exchange>, ModelError> {
         Ok(Vec::new())
     }
 
-    async fn forget(&self, _: &Settings, _: &str) -> Result<(), Fault> {
-        Ok(())
+    async fn forget(&self, _: &Settings, _: &str) -> Result<(), ModelError> {
+        Err(ModelError::Misconfigured(
+            "harnessd holds that conversation; set harness.url again to have it deleted".into(),
+        ))
     }
 
-    async fn prompt_tokens(&self, settings: &Settings) -> Result<usize, Fault> {
+    async fn prompt_tokens(&self, settings: &Settings) -> Result<usize, ModelError> {
         Ok(prompt_tokens(settings, self.provider.server(&settings.model).await?.context_tokens))
     }
 
-    async fn is_guided(&self, settings: &Settings) -> Result<bool, Fault> {
+    async fn is_guided(&self, settings: &Settings) -> Result<bool, ModelError> {
         let model = &settings.model;
         Ok(match model.mode {
             Mode::Tools => false,
@@ -82,10 +97,4 @@ impl Backend for BuiltIn {
     fn note_honesty(&self, settings: &Settings, has_invented: bool) {
         self.track_record.note(&settings.model, has_invented);
     }
-}
-
-/// The most tokens in a prompt, for a server that holds `held` if it says.
-fn prompt_tokens(settings: &Settings, held: Option<u32>) -> usize {
-    let allowed = settings.model.context_tokens.get();
-    held.map_or(allowed, |held| allowed.min(held - held / REPLY_SHARE)) as usize
 }

@@ -2,12 +2,16 @@
 
 use serde_json::Value;
 
-use super::{REPLY_SHARE, context_tools, prompt_tokens, written_calls};
+use super::context_tools::{self, History};
+use super::written_calls;
+use crate::config::Settings;
+use crate::engine::backend::Backend;
 use crate::engine::history::Exchange;
 use crate::engine::message::{self, Echo, Message, Role, ToolCall};
 use crate::engine::provider::{Provider, Request};
 use crate::engine::tools::{self, Effect, Tool};
-use crate::engine::{Answer, Compaction, Engine, Errand, Fault, Progress, Turn, window};
+use crate::engine::{Answer, CallContext, Compaction, ModelError, Progress, Turn, window};
+use crate::store::Store;
 
 /// Calls past this many in one step get an error instead of being run.
 const CALLS_PER_STEP: usize = 8;
@@ -16,13 +20,17 @@ const SUSPECT_AFTER: u32 = 3;
 /// Low enough for a model to keep to its rules, and high enough that a second try differs.
 const TEMPERATURE: f32 = 0.3;
 
+/// The share of a local server's context that is kept for the reply, and for the error in our token estimate.
+const REPLY_SHARE: u32 = 4;
+
 pub struct Run<'a> {
-    pub engine: &'a Engine,
+    store: &'a Store,
+    backend: &'a dyn Backend,
     provider: &'a Provider,
-    pub errand: Errand<'a>,
+    pub context: CallContext<'a>,
     pub turn: Turn<'a>,
     /// The most tokens in a prompt. It shrinks if the provider says that it holds less.
-    pub limit: usize,
+    limit: usize,
     /// The server's whole context, if it says. It may cut a longer prompt without a word.
     held: Option<u32>,
     is_suspect: bool,
@@ -42,37 +50,30 @@ pub(super) enum Step<'s> {
 
 impl<'a> Run<'a> {
     pub fn new(
-        engine: &'a Engine,
+        store: &'a Store,
+        backend: &'a dyn Backend,
         provider: &'a Provider,
-        errand: Errand<'a>,
+        context: CallContext<'a>,
         turn: Turn<'a>,
         held: Option<u32>,
     ) -> Self {
-        let tools = errand.host.tools().into_iter().chain(context_tools::TOOLS.iter()).collect();
-        let (limit, is_suspect) = (prompt_tokens(errand.settings, held), turn.failures >= SUSPECT_AFTER);
-        Self { engine, provider, errand, turn, limit, held, is_suspect, tools }
-    }
-
-    pub async fn finish(mut self, progress: &mut Progress) -> Result<Answer, Fault> {
-        let reply = match self.turn.guide {
-            Some(guide) => self.follow(guide, progress).await?,
-            None => self.call_tools(progress).await?,
-        };
-        Ok(self.conclude(reply, progress))
+        let tools = context.host.tools().into_iter().chain(context_tools::TOOLS.iter()).collect();
+        let (limit, is_suspect) = (prompt_tokens(context.settings, held), turn.failures >= SUSPECT_AFTER);
+        Self { store, backend, provider, context, turn, limit, held, is_suspect, tools }
     }
 
     /// Runs the model's calls until it gives a message without any.
-    async fn call_tools(&mut self, progress: &mut Progress) -> Result<Message, Fault> {
+    pub async fn call_tools(&mut self, progress: &mut Progress) -> Result<Message, ModelError> {
         loop {
             self.run_open_calls(progress).await?;
             let work = &progress.work;
             let steps = work.iter().filter(|message| message.role == Role::Assistant).count();
-            let may_call = steps + 1 < usize::from(self.errand.settings.model.max_steps.get());
-            let mut reply = match self.ask(Step::Tools { work, may_call }).await {
+            let may_call = steps + 1 < usize::from(self.context.settings.model.max_steps.get());
+            let mut reply = match self.request(Step::Tools { work, may_call }).await {
                 // Many models answer beside their last call, and then have nothing to add.
-                Err(Fault::Empty) if !said(work, "").is_empty() => Message::new(Role::Assistant, ""),
-                Err(Fault::Empty) if steps > 0 && may_call => {
-                    self.ask(Step::Tools { work, may_call: false }).await?
+                Err(ModelError::Empty) if !said(work, "").is_empty() => Message::new(Role::Assistant, ""),
+                Err(ModelError::Empty) if steps > 0 && may_call => {
+                    self.request(Step::Tools { work, may_call: false }).await?
                 }
                 reply => reply?,
             };
@@ -81,7 +82,7 @@ impl<'a> Run<'a> {
                 return Ok(reply);
             }
             if !may_call {
-                return Err(Fault::Looped);
+                return Err(ModelError::Looped);
             }
             self.add_step(reply, progress).await?;
         }
@@ -112,7 +113,7 @@ impl<'a> Run<'a> {
     }
 
     /// Adds a message with calls to the turn.
-    pub(super) async fn add_step(&self, step: Message, progress: &mut Progress) -> Result<(), Fault> {
+    pub(super) async fn add_step(&self, step: Message, progress: &mut Progress) -> Result<(), ModelError> {
         // A tool that was not on offer may have come back since.
         let has_effect =
             step.tool_calls.iter().any(|call| self.tool(call).is_none_or(|tool| tool.effect != Effect::None));
@@ -120,13 +121,13 @@ impl<'a> Run<'a> {
         // Asked again, the model would word its call differently and the effect would happen
         // twice. A step that only reads costs no commit.
         if has_effect {
-            self.errand.host.checkpoint(progress).await?;
+            self.context.host.checkpoint(progress).await?;
         }
         Ok(())
     }
 
     /// Answers the calls of the last step that have no result yet.
-    pub(super) async fn run_open_calls(&mut self, progress: &mut Progress) -> Result<(), Fault> {
+    pub(super) async fn run_open_calls(&mut self, progress: &mut Progress) -> Result<(), ModelError> {
         let Some(step) = progress.work.iter().rposition(|message| message.role == Role::Assistant) else {
             return Ok(());
         };
@@ -137,9 +138,9 @@ impl<'a> Run<'a> {
                     tools::error(format!("at most {CALLS_PER_STEP} calls at once"))
                 }
                 Some(tool) if context_tools::TOOLS.iter().any(|own| own.name == tool.name) => {
-                    self.call_context_tool(tool, &call.function.arguments).await?
+                    self.history().call(tool, &call.function.arguments).await?
                 }
-                _ => self.errand.host.call(&call.function.name, &call.function.arguments).await?,
+                _ => self.context.host.call(&call.function.name, &call.function.arguments).await?,
             };
             // Each result takes at most half of what is left, so that there is always room to answer.
             let room = self.limit.saturating_sub(self.fixed_tokens() + work_tokens(&progress.work));
@@ -154,7 +155,7 @@ impl<'a> Run<'a> {
     }
 
     /// One step, with as much history as the provider will take.
-    pub(super) async fn ask(&mut self, step: Step<'_>) -> Result<Message, Fault> {
+    pub(super) async fn request(&mut self, step: Step<'_>) -> Result<Message, ModelError> {
         let (question, work) = match step {
             Step::Tools { work, .. } => (self.turn.asked, work),
             Step::Choice { question, .. } | Step::Words { question } => (question, &[][..]),
@@ -164,10 +165,10 @@ impl<'a> Run<'a> {
         loop {
             let needed = self.standing_tokens() + message::tokens(&question) + work_tokens(work);
             if self.held.is_some_and(|held| needed > (held - held / (2 * REPLY_SHARE)) as usize) {
-                if self.withhold_outside_tools(&Fault::TooLong) {
+                if self.withhold_outside_tools(&ModelError::TooLong) {
                     continue;
                 }
-                return Err(Fault::TooLong);
+                return Err(ModelError::TooLong);
             }
             let past = window::fit(&self.turn.thread.exchanges, self.limit.saturating_sub(needed));
             let system = self.turn.system_with_notes()?;
@@ -190,25 +191,25 @@ impl<'a> Run<'a> {
             let before = said(work, "");
             let show = |draft: &str| match (schema, before.as_str()) {
                 (Some(_), _) => {}
-                (None, "") => self.errand.host.show(draft),
-                (None, before) => self.errand.host.show(&format!("{before}\n\n{draft}")),
+                (None, "") => self.context.host.show(draft),
+                (None, before) => self.context.host.show(&format!("{before}\n\n{draft}")),
             };
             let result =
-                self.provider.chat(&self.errand.settings.model, &request, self.errand.meter, &show).await;
+                self.provider.chat(&self.context.settings.model, &request, self.context.meter, &show).await;
             let is_own = |exchange: &Exchange| !exchange.work.is_empty() || !exchange.echo.is_empty();
             match result {
-                Err(Fault::TooLong) if !past.is_empty() => {
-                    tracing::warn!("{}; dropping older history for now", Fault::TooLong);
+                Err(ModelError::TooLong) if !past.is_empty() => {
+                    tracing::warn!("{}; dropping older history for now", ModelError::TooLong);
                     self.limit = needed + past.iter().map(Exchange::tokens).sum::<usize>() / 2;
                 }
                 // After a change of provider, the old one's tool calls and reasoning may be refused
                 // for ever. What was said is acceptable to all.
-                Err(Fault::Rejected(_)) if past.iter().any(is_own) => {
+                Err(ModelError::Rejected(_)) if past.iter().any(is_own) => {
                     for exchange in &mut self.turn.thread.exchanges {
                         (exchange.work, exchange.echo) = (Vec::new(), Echo::new());
                     }
                 }
-                Err(fault @ (Fault::Rejected(_) | Fault::TooLong)) => {
+                Err(fault @ (ModelError::Rejected(_) | ModelError::TooLong)) => {
                     if !self.withhold_outside_tools(&fault) {
                         return Err(fault);
                     }
@@ -219,7 +220,7 @@ impl<'a> Run<'a> {
     }
 
     /// Stops offering outside tools, in case one is the cause of `fault`. Returns whether there were any.
-    fn withhold_outside_tools(&mut self, fault: &Fault) -> bool {
+    fn withhold_outside_tools(&mut self, fault: &ModelError) -> bool {
         let has_any = self.offered().iter().any(|tool| tool.is_outside());
         if has_any {
             tools::log_withheld(fault);
@@ -229,11 +230,17 @@ impl<'a> Run<'a> {
     }
 
     /// The tools that a request lists.
+    fn history(&mut self) -> History<'_> {
+        let (fixed_tokens, room) = (self.fixed_tokens(), self.history_room());
+        let Self { store, backend, context, limit, .. } = *self;
+        History { store, backend, context, thread: &mut self.turn.thread, limit, fixed_tokens, room }
+    }
+
     fn offered(&self) -> &[&'a Tool] {
         if self.turn.guide.is_some() { &[] } else { &self.tools }
     }
 
-    fn conclude(mut self, reply: Message, progress: &mut Progress) -> Answer {
+    pub fn conclude(mut self, reply: Message, progress: &mut Progress) -> Answer {
         let answer = said(&progress.work, reply.text());
         for step in progress.work.iter_mut().filter(|message| message.role == Role::Assistant) {
             step.content = None;
@@ -255,7 +262,7 @@ impl<'a> Run<'a> {
     }
 
     /// Everything in a prompt but past exchanges and this turn's tool traffic.
-    pub fn fixed_tokens(&self) -> usize {
+    fn fixed_tokens(&self) -> usize {
         self.standing_tokens() + message::tokens(self.turn.asked)
     }
 
@@ -265,7 +272,7 @@ impl<'a> Run<'a> {
         texts.into_iter().chain(self.offered().iter().map(|tool| tool.wire.get())).map(message::tokens).sum()
     }
 
-    pub fn history_room(&self) -> usize {
+    fn history_room(&self) -> usize {
         self.limit.saturating_sub(self.standing_tokens()).max(200)
     }
 }
@@ -286,4 +293,10 @@ fn said(work: &[Message], last: &str) -> String {
         !text.is_empty() && !texts[at + 1..].iter().any(|later| later.contains(**text))
     };
     texts.iter().enumerate().filter(is_new).map(|(_, text)| *text).collect::<Vec<_>>().join("\n\n")
+}
+
+/// The most tokens in a prompt, for a server that holds `held` if it says.
+pub fn prompt_tokens(settings: &Settings, held: Option<u32>) -> usize {
+    let allowed = settings.model.context_tokens.get();
+    held.map_or(allowed, |held| allowed.min(held - held / REPLY_SHARE)) as usize
 }

@@ -10,7 +10,7 @@ use sse_stream::Sse;
 use super::transcript;
 use crate::clock::Millis;
 use crate::config::{Secret, Settings, WebUrl};
-use crate::engine::Fault;
+use crate::engine::ModelError;
 use crate::engine::history::Thread;
 use crate::{http, text};
 
@@ -27,7 +27,7 @@ pub struct Api<'a> {
 }
 
 pub(super) struct Refusal {
-    pub fault: Fault,
+    pub fault: ModelError,
     pub may_have_started: bool,
 }
 
@@ -44,18 +44,18 @@ impl<'a> Api<'a> {
     }
 
     /// What was said in a conversation. `None` if harnessd does not know it.
-    pub async fn transcript(self, conversation: &str) -> Result<Option<Thread>, Fault> {
+    pub async fn transcript(self, conversation: &str) -> Result<Option<Thread>, ModelError> {
         let found = self.get(self.request(Method::GET, &["conversations", conversation, "messages"])).await?;
         Ok(found.map(|found| transcript::read(&found["messages"])))
     }
 
     /// It deletes the stored copy. The one in its memory lasts until it restarts, and its run records stay.
-    pub async fn delete_conversation(self, conversation: &str) -> Result<(), Fault> {
+    pub async fn delete_conversation(self, conversation: &str) -> Result<(), ModelError> {
         self.get(self.request(Method::DELETE, &["conversations", conversation])).await.map(drop)
     }
 
     /// Shows that it is harnessd, and that the key may start runs, without paying for one.
-    pub async fn check(self) -> Result<(), Fault> {
+    pub async fn check(self) -> Result<(), ModelError> {
         let alive = self.get(self.authorized(self.client.get(self.base.join(&["healthz"])))).await?;
         alive.filter(|answer| answer["status"] == "ok").ok_or_else(not_harnessd)?;
         // Cancelling needs the same scope as starting, and no run has this id.
@@ -77,7 +77,7 @@ impl<'a> Api<'a> {
     }
 
     /// `None` if there is none, or harnessd keeps no list.
-    pub(super) async fn newest_run(self, conversation: &str) -> Result<Option<Listed>, Fault> {
+    pub(super) async fn newest_run(self, conversation: &str) -> Result<Option<Listed>, ModelError> {
         let mut url = self.base.join(&["v1", "runs"]);
         url.query_pairs_mut().append_pair("conversation_id", conversation);
         let listing = self.get(self.authorized(self.client.get(url))).await?.unwrap_or_default();
@@ -92,12 +92,12 @@ impl<'a> Api<'a> {
         }))
     }
 
-    pub(super) async fn run_record(self, id: &str) -> Result<Option<Value>, Fault> {
+    pub(super) async fn run_record(self, id: &str) -> Result<Option<Value>, ModelError> {
         self.get(self.request(Method::GET, &["runs", id])).await
     }
 
     /// Whether harnessd still has the run in memory.
-    pub(super) async fn cancel(self, id: &str) -> Result<bool, Fault> {
+    pub(super) async fn cancel(self, id: &str) -> Result<bool, ModelError> {
         Ok(self.get(self.request(Method::POST, &["runs", id, "cancel"])).await?.is_some())
     }
 
@@ -106,7 +106,7 @@ impl<'a> Api<'a> {
         self,
         id: &str,
         after: Option<u64>,
-    ) -> Result<Option<impl Stream<Item = anyhow::Result<Sse>> + use<>>, Fault> {
+    ) -> Result<Option<impl Stream<Item = anyhow::Result<Sse>> + use<>>, ModelError> {
         let mut request = self.request(Method::GET, &["runs", id, "events"]);
         if let Some(after) = after {
             request = request.header("last-event-id", format!("{id}:{after}"));
@@ -120,7 +120,7 @@ impl<'a> Api<'a> {
     }
 
     /// `None` for what harnessd does not have, or does not keep.
-    async fn get(self, request: RequestBuilder) -> Result<Option<Value>, Fault> {
+    async fn get(self, request: RequestBuilder) -> Result<Option<Value>, ModelError> {
         let response = request.timeout(CALL_TIME).send().await.map_err(|error| self.unreachable(error))?;
         match response.status() {
             StatusCode::NOT_FOUND | StatusCode::NOT_IMPLEMENTED => Ok(None),
@@ -128,11 +128,11 @@ impl<'a> Api<'a> {
         }
     }
 
-    async fn read(self, response: Response) -> Result<Value, Fault> {
+    async fn read(self, response: Response) -> Result<Value, ModelError> {
         let (status, retry_after) = (response.status().as_u16(), http::retry_after(&response));
         let body = http::body(response, ANSWER_BYTES, CALL_TIME)
             .await
-            .map_err(|error| Fault::outage(format!("harnessd: {error}")))?;
+            .map_err(|error| ModelError::outage(format!("harnessd: {error}")))?;
         let answer = serde_json::from_slice::<Value>(&body);
         if (200..300).contains(&status) {
             return answer.map_err(|_| not_harnessd());
@@ -142,12 +142,14 @@ impl<'a> Api<'a> {
         let message = text::one_line(&self.key.map_or_else(|| message.into(), |key| key.scrub(message)), 300);
         let reason = format!("harnessd answered {status}: {message}");
         Err(match status {
-            400 if message.contains("conversation access denied") => Fault::NotOurs,
-            400 if message.contains("shutting down") => Fault::outage(reason),
-            400 | 413 => Fault::Rejected(reason),
-            401 | 403 => Fault::Misconfigured(format!("{reason}; check harness.key, which needs runs:write")),
-            408 | 429 | 500.. => Fault::Outage { reason, status: Some(status), retry_after },
-            _ => Fault::Misconfigured(format!("{reason}; check harness.url")),
+            400 if message.contains("conversation access denied") => ModelError::NotOurs,
+            400 if message.contains("shutting down") => ModelError::outage(reason),
+            400 | 413 => ModelError::Rejected(reason),
+            401 | 403 => {
+                ModelError::Misconfigured(format!("{reason}; check harness.key, which needs runs:write"))
+            }
+            408 | 429 | 500.. => ModelError::Outage { reason, status: Some(status), retry_after },
+            _ => ModelError::Misconfigured(format!("{reason}; check harness.url")),
         })
     }
 
@@ -162,11 +164,11 @@ impl<'a> Api<'a> {
         }
     }
 
-    fn unreachable(self, error: reqwest::Error) -> Fault {
-        Fault::outage(format!("harnessd at {}: {}", self.base, http::describe(error)))
+    fn unreachable(self, error: reqwest::Error) -> ModelError {
+        ModelError::outage(format!("harnessd at {}: {}", self.base, http::describe(error)))
     }
 }
 
-fn not_harnessd() -> Fault {
-    Fault::Garbled("it is not what harnessd sends; check harness.url".into())
+fn not_harnessd() -> ModelError {
+    ModelError::Garbled("it is not what harnessd sends; check harness.url".into())
 }

@@ -11,8 +11,8 @@ use tokio::time::{sleep, timeout};
 
 use super::Api;
 use crate::config::Model;
-use crate::engine::fault::{Complaint, mentions, without_quotations};
-use crate::engine::{Fault, Host, Usage, message};
+use crate::engine::error::{Complaint, mentions, without_quotations};
+use crate::engine::{Host, ModelError, Usage, message};
 use crate::text;
 
 /// After this long without an event, the run's record is read instead.
@@ -85,7 +85,7 @@ impl<'a> Follower<'a> {
     }
 
     /// An error leaves the run as it is, to be followed again later.
-    pub async fn follow(&mut self) -> Result<Ending, Fault> {
+    pub async fn follow(&mut self) -> Result<Ending, ModelError> {
         loop {
             let seen = self.seen;
             // Headers may wait for the first event, so even connecting can be silent.
@@ -183,7 +183,7 @@ impl<'a> Follower<'a> {
         Ok(None)
     }
 
-    async fn poll(&mut self) -> Result<Option<Ending>, Fault> {
+    async fn poll(&mut self) -> Result<Option<Ending>, ModelError> {
         Ok(match self.api.run_record(self.id).await? {
             Some(record) => self.conclude(record["status"].as_str().unwrap_or_default(), &record),
             None => Some(Ending::Lost),
@@ -223,24 +223,26 @@ impl<'a> Follower<'a> {
 struct Gap;
 
 impl Ending {
-    pub fn into_output(self, model: &Model, prompt: &str) -> Result<String, Fault> {
+    pub fn into_output(self, model: &Model, prompt: &str) -> Result<String, ModelError> {
         Err(match self {
             Self::Completed(output) => match message::final_text(&output) {
-                "" => Fault::Empty,
+                "" => ModelError::Empty,
                 output => return Ok(output.into()),
             },
-            Self::Failed { at_step_cap: true, .. } => Fault::Looped,
+            Self::Failed { at_step_cap: true, .. } => ModelError::Looped,
             Self::Failed { error, .. } => provider_fault(&error, model, prompt),
-            Self::Cancelled => Fault::Rejected("the run was cancelled at harnessd".into()),
-            Self::WantsInput => Fault::Garbled("harnessd's run waited for input, so it was cancelled".into()),
-            Self::TimedOut => Fault::TimedOut,
-            Self::Lost => Fault::outage("harnessd lost the run, most likely in a restart"),
+            Self::Cancelled => ModelError::Rejected("the run was cancelled at harnessd".into()),
+            Self::WantsInput => {
+                ModelError::Garbled("harnessd's run waited for input, so it was cancelled".into())
+            }
+            Self::TimedOut => ModelError::TimedOut,
+            Self::Lost => ModelError::outage("harnessd lost the run, most likely in a restart"),
         })
     }
 }
 
 /// harnessd passes its provider's refusal on as `… request failed (429): {…}`.
-fn provider_fault(error: &str, model: &Model, prompt: &str) -> Fault {
+fn provider_fault(error: &str, model: &Model, prompt: &str) -> ModelError {
     let refusal =
         error.split_once("): ").and_then(|(head, body)| Some((head.rsplit_once('(')?.1.parse().ok()?, body)));
     if let Some((status @ 400..600, body)) = refusal {
@@ -248,5 +250,9 @@ fn provider_fault(error: &str, model: &Model, prompt: &str) -> Fault {
     }
     let reason =
         format!("harnessd's run failed: {}", without_quotations(&text::one_line(error, 300), &[prompt]));
-    if mentions(&error.to_lowercase(), PASSING) { Fault::outage(reason) } else { Fault::Garbled(reason) }
+    if mentions(&error.to_lowercase(), PASSING) {
+        ModelError::outage(reason)
+    } else {
+        ModelError::Garbled(reason)
+    }
 }

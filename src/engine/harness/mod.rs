@@ -8,17 +8,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use super::backend::Backend;
 use super::history::{self, Exchange, Remote};
-use super::{
-    Answer, Backend, Compaction, Engine, Errand, Fault, Progress, Task, Turn, deadline, tools, window, within,
-};
-use crate::clock::{self, MINUTE, Millis};
+use super::work::{Started, deadline, within};
+use super::{Answer, CallContext, Compaction, ModelError, Progress, Task, Turn, tools, window};
+use crate::clock::{self, MINUTE};
 use crate::config::Settings;
+use crate::store::Store;
 use crate::{assets, text};
 
 pub use api::Api;
@@ -32,14 +32,6 @@ const OVERHEAD_TOKENS: usize = 2000;
 const ID_CHARS: usize = 16;
 pub(super) const PREFIX_CHARS: usize = "mcp_social__".len() + ID_CHARS;
 const CONTEXT_TOOLS: [&str; 2] = ["compact_history", "context_status"];
-
-/// A run that has been asked for. Without an id, it is unknown whether harnessd took it.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Started {
-    pub(super) conversation: String,
-    at: Millis,
-    id: Option<String>,
-}
 
 struct Order<'a> {
     conversation: String,
@@ -65,12 +57,12 @@ pub(super) struct Harness {
 impl Backend for Harness {
     async fn answer(
         &self,
-        engine: &Engine,
-        errand: Errand<'_>,
+        store: &Store,
+        context: CallContext<'_>,
         turn: Turn<'_>,
         progress: &mut Progress,
-    ) -> Result<Answer, Fault> {
-        let (thread, limit) = (&turn.thread, errand.settings.model.context_tokens.get());
+    ) -> Result<Answer, ModelError> {
+        let (thread, limit) = (&turn.thread, context.settings.model.context_tokens.get());
         let mut remote = thread.remote.clone();
         // A reply that was not shown stays in harnessd's conversation, so its correction starts another.
         if remote.is_stale || turn.correction.is_some() {
@@ -84,11 +76,11 @@ impl Backend for Harness {
         }
         let room = (limit as usize).saturating_sub(OVERHEAD_TOKENS).max(500);
         let system = carrying_on(&turn, remote.from_seq, room)?;
-        let conversation = remote.conversation.as_deref().unwrap_or(errand.uid).into();
-        let has_outside_tools = errand.host.tools().iter().any(|tool| tool.is_outside());
+        let conversation = remote.conversation.as_deref().unwrap_or(context.uid).into();
+        let has_outside_tools = context.host.tools().iter().any(|tool| tool.is_outside());
         match self
             .run(
-                errand,
+                context,
                 Order {
                     conversation,
                     remote: &remote,
@@ -121,10 +113,10 @@ impl Backend for Harness {
                 })
             }
             // Either would otherwise fail every later turn as well.
-            Err(fault @ (Fault::TooLong | Fault::NotOurs)) if !thread.remote.is_stale => {
-                let member = errand.member;
-                engine.store.write(move |tx| history::set_remote(tx, member, &remote.stale())).await?;
-                Err(Fault::Garbled(format!("{fault}; starting a new conversation")))
+            Err(fault @ (ModelError::TooLong | ModelError::NotOurs)) if !thread.remote.is_stale => {
+                let member = context.member;
+                store.write(move |tx| history::set_remote(tx, member, &remote.stale())).await?;
+                Err(ModelError::Garbled(format!("{fault}; starting a new conversation")))
             }
             Err(fault) => Err(fault),
         }
@@ -133,11 +125,11 @@ impl Backend for Harness {
     /// Each summary has a conversation of its own, so none is sent the transcripts of the earlier ones.
     async fn complete(
         &self,
-        errand: Errand<'_>,
+        context: CallContext<'_>,
         task: Task<'_>,
         progress: &mut Progress,
-    ) -> Result<String, Fault> {
-        let conversation = format!("summary-{}-{}", errand.uid, &text::random_token()[..12]);
+    ) -> Result<String, ModelError> {
+        let conversation = format!("summary-{}-{}", context.uid, &text::random_token()[..12]);
         let order = Order {
             conversation,
             remote: &Remote::default(),
@@ -145,32 +137,44 @@ impl Backend for Harness {
             prompt: task.input,
             has_outside_tools: false,
         };
-        let run = self.run(errand, order, progress).await?;
+        let run = self.run(context, order, progress).await?;
         // Best effort: harnessd drops idle conversations by itself in the end.
-        let _ = timeout(Duration::from_secs(5), self.forget(errand.settings, &run.conversation)).await;
+        let _ = timeout(Duration::from_secs(5), self.forget(context.settings, &run.conversation)).await;
         Ok(run.output)
     }
 
-    async fn recent(&self, errand: Errand<'_>, conversation: Option<&str>) -> Result<Vec<Exchange>, Fault> {
+    async fn recent(
+        &self,
+        context: CallContext<'_>,
+        conversation: Option<&str>,
+    ) -> Result<Vec<Exchange>, ModelError> {
         // Its copy also has the replies that the screener blocked.
-        if errand.settings.safety.replies {
+        if context.settings.safety.replies {
             return Ok(Vec::new());
         }
-        let transcript = self.api(errand.settings)?.transcript(conversation.unwrap_or(errand.uid)).await?;
+        let transcript = self.api(context.settings)?.transcript(conversation.unwrap_or(context.uid)).await?;
         let mut exchanges = transcript.unwrap_or_default().exchanges;
         Ok(exchanges.split_off(exchanges.len().saturating_sub(history::RECENT as usize)))
     }
 
-    async fn forget(&self, settings: &Settings, conversation: &str) -> Result<(), Fault> {
+    async fn forget(&self, settings: &Settings, conversation: &str) -> Result<(), ModelError> {
         self.api(settings)?.delete_conversation(conversation).await
     }
 
-    async fn prompt_tokens(&self, settings: &Settings) -> Result<usize, Fault> {
+    async fn abandon(&self, settings: &Settings, progress: &Progress) {
+        if let (Ok(api), Some(Started { id: Some(id), .. })) = (self.api(settings), &progress.run)
+            && let Err(fault) = api.cancel(id).await
+        {
+            tracing::warn!("a run that is no longer wanted goes on: {fault}");
+        }
+    }
+
+    async fn prompt_tokens(&self, settings: &Settings) -> Result<usize, ModelError> {
         Ok(settings.model.context_tokens.get() as usize)
     }
 
     /// A run cannot be held to a schema.
-    async fn is_guided(&self, _: &Settings) -> Result<bool, Fault> {
+    async fn is_guided(&self, _: &Settings) -> Result<bool, ModelError> {
         Ok(false)
     }
 
@@ -182,41 +186,42 @@ impl Harness {
         Self { client, slots }
     }
 
-    fn api<'a>(&'a self, settings: &'a Settings) -> Result<Api<'a>, Fault> {
-        Api::new(&self.client, settings).ok_or_else(|| Fault::Misconfigured("harness.url is not set".into()))
+    fn api<'a>(&'a self, settings: &'a Settings) -> Result<Api<'a>, ModelError> {
+        Api::new(&self.client, settings)
+            .ok_or_else(|| ModelError::Misconfigured("harness.url is not set".into()))
     }
 
     /// Sees one run to its end. While it may still be going, it stays in `progress`.
     async fn run(
         &self,
-        errand: Errand<'_>,
+        context: CallContext<'_>,
         mut order: Order<'_>,
         progress: &mut Progress,
-    ) -> Result<Completed, Fault> {
-        let (api, deadline) = (self.api(errand.settings)?, deadline(errand.settings));
+    ) -> Result<Completed, ModelError> {
+        let (api, deadline) = (self.api(context.settings)?, deadline(context.settings));
         let _slot =
             within(deadline, async { Ok(self.slots.acquire().await.map_err(anyhow::Error::new)?) }).await?;
         loop {
-            let (id, conversation) = attach(api, errand, &order, progress).await?;
+            let (id, conversation) = attach(api, context, &order, progress).await?;
 
-            let mut follower = Follower::new(api, &id, errand.host);
+            let mut follower = Follower::new(api, &id, context.host);
             let ending = match within(deadline, follower.follow()).await {
                 Ok(Ending::WantsInput) => follower.cancel().await.unwrap_or(Ending::WantsInput),
-                Err(Fault::TimedOut) => follower.cancel().await.unwrap_or(Ending::TimedOut),
+                Err(ModelError::TimedOut) => follower.cancel().await.unwrap_or(Ending::TimedOut),
                 other => other?,
             };
             progress.run = None;
             let was_cancelled = matches!(ending, Ending::Cancelled);
-            let tools: usize = errand.host.tools().iter().map(|tool| tool.wire.get().len()).sum();
+            let tools: usize = context.host.tools().iter().map(|tool| tool.wire.get().len()).sum();
             let earlier = (order.remote.tokens as usize * 4).max(order.system.len() + tools);
             let (usage, last_prompt_tokens) = follower.usage(earlier + order.prompt.len(), &ending);
-            errand.meter.add(usage);
-            match ending.into_output(&errand.settings.model, order.prompt) {
+            context.meter.add(usage);
+            match ending.into_output(&context.settings.model, order.prompt) {
                 // The request was fine at first, so it is the run's own steps that the provider objects to.
-                Err(Fault::Rejected(reason)) if usage.prompt_tokens > 0 && !was_cancelled => {
-                    return Err(Fault::Garbled(reason));
+                Err(ModelError::Rejected(reason)) if usage.prompt_tokens > 0 && !was_cancelled => {
+                    return Err(ModelError::Garbled(reason));
                 }
-                Err(fault @ Fault::Rejected(_)) if order.has_outside_tools && !was_cancelled => {
+                Err(fault @ ModelError::Rejected(_)) if order.has_outside_tools && !was_cancelled => {
                     tools::log_withheld(&fault);
                     order.has_outside_tools = false;
                 }
@@ -247,10 +252,10 @@ fn carrying_on(turn: &Turn<'_>, from_seq: i64, room: usize) -> anyhow::Result<St
 /// The id and conversation of the run that does this work, starting it only if there is none.
 async fn attach(
     api: Api<'_>,
-    errand: Errand<'_>,
+    context: CallContext<'_>,
     order: &Order<'_>,
     progress: &mut Progress,
-) -> Result<(String, String), Fault> {
+) -> Result<(String, String), ModelError> {
     let found = match progress.run.clone() {
         Some(Started { id: Some(id), conversation, .. }) => return Ok((id, conversation)),
         // Starting a run is not idempotent, so look for the one whose answer we never got.
@@ -266,23 +271,23 @@ async fn attach(
     };
     let (id, conversation) = match found {
         Some(found) => found,
-        None => (start(api, errand, order, progress).await?, order.conversation.clone()),
+        None => (start(api, context, order, progress).await?, order.conversation.clone()),
     };
     progress.run =
         Some(Started { conversation: conversation.clone(), at: clock::now(), id: Some(id.clone()) });
-    errand.host.checkpoint(progress).await?;
+    context.host.checkpoint(progress).await?;
     Ok((id, conversation))
 }
 
 async fn start(
     api: Api<'_>,
-    errand: Errand<'_>,
+    context: CallContext<'_>,
     order: &Order<'_>,
     progress: &mut Progress,
-) -> Result<String, Fault> {
+) -> Result<String, ModelError> {
     progress.run = Some(Started { conversation: order.conversation.clone(), at: clock::now(), id: None });
-    let tools_url = errand.host.lend_tools(progress).await?;
-    api.start_run(&request(errand, order, tools_url)).await.map_err(|Refusal { fault, may_have_started }| {
+    let tools_url = context.host.lend_tools(progress).await?;
+    api.start_run(&request(context, order, tools_url)).await.map_err(|Refusal { fault, may_have_started }| {
         if !may_have_started {
             progress.run = None;
         }
@@ -290,8 +295,8 @@ async fn start(
     })
 }
 
-fn request(errand: Errand<'_>, order: &Order<'_>, tools_url: Option<String>) -> Value {
-    let settings = errand.settings;
+fn request(context: CallContext<'_>, order: &Order<'_>, tools_url: Option<String>) -> Value {
+    let settings = context.settings;
     let mut request = json!({
         "prompt": order.prompt.trim(),
         "conversation_id": order.conversation,
@@ -303,8 +308,8 @@ fn request(errand: Errand<'_>, order: &Order<'_>, tools_url: Option<String>) -> 
     });
     if let Some(url) = tools_url {
         // Runs that share a server name get each other's tools, so each member has a name that no one can guess.
-        let server = format!("social_{}", &errand.uid[..ID_CHARS]);
-        let social = errand
+        let server = format!("social_{}", &context.uid[..ID_CHARS]);
+        let social = context
             .host
             .tools()
             .into_iter()
@@ -319,7 +324,7 @@ fn request(errand: Errand<'_>, order: &Order<'_>, tools_url: Option<String>) -> 
     }
     // A key has a tenant of its own, and harnessd refuses any other.
     if settings.harness.key.is_none() {
-        request["tenant_id"] = order.remote.tenant.as_deref().unwrap_or(errand.uid).into();
+        request["tenant_id"] = order.remote.tenant.as_deref().unwrap_or(context.uid).into();
     }
     request
 }

@@ -12,8 +12,8 @@ use reqwest::header::CONTENT_TYPE;
 use serde_json::Value;
 
 use super::completion::Completion;
-use crate::engine::Fault;
-use crate::engine::fault::Complaint;
+use crate::engine::ModelError;
+use crate::engine::error::Complaint;
 use crate::{http, text};
 
 /// A stream spends a few hundred bytes on each token.
@@ -33,7 +33,7 @@ pub async fn read(
     read_frame: ReadFrame,
     completion: &mut Completion,
     show: &(dyn Fn(&str) + Sync),
-) -> Result<Option<Complaint>, Fault> {
+) -> Result<Option<Complaint>, ModelError> {
     let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let content_type = text::clip(&content_type.unwrap_or_default().to_lowercase(), 60);
     let mut lines = pin!(http::lines(response, MAX_ANSWER_BYTES, silence));
@@ -47,7 +47,7 @@ pub async fn read(
             line
         } else {
             let Some(line) = lines.next().await else { break };
-            line.map_err(|error| Fault::outage(error.to_string()))?
+            line.map_err(|error| ModelError::outage(error.to_string()))?
         };
         let line = line.trim_start_matches('\u{feff}');
         let Some(data) = line.strip_prefix("data:").map(str::trim) else {
@@ -70,16 +70,18 @@ pub async fn read(
             _ if completion.has_ended() => {}
             Ok(Some(error)) => return Ok(Some(complaint(&error))),
             // Skipping it could leave a hole in the reply, and the parser's own message may quote it.
-            Err(_) => return Err(Fault::Garbled("its stream holds something other than chat chunks".into())),
+            Err(_) => {
+                return Err(ModelError::Garbled("its stream holds something other than chat chunks".into()));
+            }
         }
         frame.clear();
     }
     match read_frame(&whole, completion) {
         Ok(error) if !is_stream => Ok(error.as_ref().map(complaint)),
         _ if is_stream || content_type.contains("event-stream") => {
-            Err(Fault::outage("the stream ended in mid-reply"))
+            Err(ModelError::outage("the stream ended in mid-reply"))
         }
-        _ => Err(Fault::Garbled(format!(
+        _ => Err(ModelError::Garbled(format!(
             "it is {content_type}, not a chat completion; check model.url, which usually ends in /v1"
         ))),
     }

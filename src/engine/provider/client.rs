@@ -15,7 +15,7 @@ use super::server::{Server, ServerCache};
 use super::{chat_api, responses_api};
 use crate::config::{Model, WebUrl};
 use crate::engine::message::{Message, Role};
-use crate::engine::{Fault, Meter, Task};
+use crate::engine::{Meter, ModelError, Task};
 use crate::text;
 
 /// Summaries and judgments should vary little.
@@ -35,7 +35,7 @@ impl Provider {
     }
 
     /// The server behind `model.url`. It makes no chat call, but has Ollama load the model.
-    pub async fn server(&self, model: &Model) -> Result<Server, Fault> {
+    pub async fn server(&self, model: &Model) -> Result<Server, ModelError> {
         self.server.get(self.endpoint(model), self.name(model)).await
     }
 
@@ -45,11 +45,16 @@ impl Provider {
     }
 
     /// The names of the models on offer, in the provider's order.
-    pub async fn models(&self, model: &Model) -> Result<Vec<String>, Fault> {
+    pub async fn models(&self, model: &Model) -> Result<Vec<String>, ModelError> {
         self.endpoint(model).models().await
     }
 
-    pub async fn complete(&self, model: &Model, task: &Task<'_>, meter: &Meter) -> Result<String, Fault> {
+    pub async fn complete(
+        &self,
+        model: &Model,
+        task: &Task<'_>,
+        meter: &Meter,
+    ) -> Result<String, ModelError> {
         let messages =
             || vec![Message::new(Role::System, task.instructions), Message::new(Role::User, task.input)];
         let request =
@@ -57,7 +62,7 @@ impl Provider {
         self.chat(model, &request, meter, &|_| {})
             .await?
             .content
-            .ok_or_else(|| Fault::Garbled("it has no text".into()))
+            .ok_or_else(|| ModelError::Garbled("it has no text".into()))
     }
 
     /// Streams one reply, passing the text so far to `show`.
@@ -67,10 +72,10 @@ impl Provider {
         request: &Request<'_>,
         meter: &Meter,
         show: &(dyn Fn(&str) + Sync),
-    ) -> Result<Message, Fault> {
+    ) -> Result<Message, ModelError> {
         let _slot = self.slots.acquire().await.map_err(anyhow::Error::new)?;
         let result = self.ask(model, request, meter, show).await;
-        if !request.is_suspect || !matches!(&result, Err(Fault::Outage { status: Some(500), .. })) {
+        if !request.is_suspect || !matches!(&result, Err(ModelError::Outage { status: Some(500), .. })) {
             return result;
         }
         // Some servers answer 500 to a request that they will never take. Waiting for that to
@@ -80,7 +85,7 @@ impl Provider {
             return result;
         }
         self.ask(model, request, meter, show).await.map_err(|fault| match fault {
-            Fault::Outage { status: Some(500), reason, .. } => Fault::Rejected(reason),
+            ModelError::Outage { status: Some(500), reason, .. } => ModelError::Rejected(reason),
             other => other,
         })
     }
@@ -91,7 +96,7 @@ impl Provider {
         request: &Request<'_>,
         meter: &Meter,
         show: &(dyn Fn(&str) + Sync),
-    ) -> Result<Message, Fault> {
+    ) -> Result<Message, ModelError> {
         // Each round gives up one thing for good, so this ends.
         loop {
             let name = self.name(model).await?;
@@ -148,7 +153,7 @@ impl Provider {
     }
 
     /// A server with a single model, such as llama.cpp, needs no `model.name`.
-    async fn name(&self, model: &Model) -> Result<String, Fault> {
+    async fn name(&self, model: &Model) -> Result<String, ModelError> {
         let found = || self.with_dialect(model, |dialect| dialect.found_name.clone());
         if let Some(name) = model.name.clone().or_else(found) {
             return Ok(name);
@@ -156,7 +161,7 @@ impl Provider {
         let names = self.models(model).await?;
         match &names[..] {
             [only] => Ok(self.with_dialect(model, |dialect| dialect.found_name.insert(only.clone()).clone())),
-            _ => Err(Fault::Misconfigured(format!(
+            _ => Err(ModelError::Misconfigured(format!(
                 "set model.name; the provider offers [{}]",
                 text::clip(&names.join(", "), 300)
             ))),

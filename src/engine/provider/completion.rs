@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::engine::fault::mentions;
+use crate::engine::error::mentions;
 use crate::engine::message::{self, Echo, Message, Role, ToolCall};
-use crate::engine::{Fault, Usage};
+use crate::engine::{ModelError, Usage};
 
 /// The field of a message's echo that keeps the Responses API's encrypted reasoning.
 pub const REASONING_ITEMS: &str = "reasoning_items";
@@ -160,9 +160,9 @@ impl Completion {
     }
 
     /// The reply, in a form that any provider will accept back as history.
-    pub fn into_message(self) -> Result<Message, Fault> {
+    pub fn into_message(self) -> Result<Message, ModelError> {
         if let Some(reason) = self.finish_reason.as_ref().filter(|reason| mentions(reason, BROKEN_OFF)) {
-            return Err(Fault::Garbled(format!(
+            return Err(ModelError::Garbled(format!(
                 "it was broken off with {}",
                 crate::text::one_line(reason, 60)
             )));
@@ -185,12 +185,12 @@ impl Completion {
         if text.is_empty() && tool_calls.is_empty() {
             return Err(match self.finish_reason.as_deref() {
                 Some("content_filter") => {
-                    Fault::Rejected("the provider's content filter stopped the reply".into())
+                    ModelError::Rejected("the provider's content filter stopped the reply".into())
                 }
-                Some("length") => Fault::Garbled(
+                Some("length") => ModelError::Garbled(
                     "it ran out of tokens before writing anything; raise model.reply_tokens".into(),
                 ),
-                _ => Fault::Empty,
+                _ => ModelError::Empty,
             });
         }
 

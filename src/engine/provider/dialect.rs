@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::request::Request;
 use crate::config::Model;
-use crate::engine::fault::{Complaint, mentions};
+use crate::engine::error::{Complaint, mentions};
 use crate::engine::tools::Tool;
 use crate::text;
 

@@ -7,8 +7,8 @@ use reqwest::{Client, RequestBuilder, Response};
 use serde_json::Value;
 
 use crate::config::{Model, WebUrl};
-use crate::engine::Fault;
-use crate::engine::fault::Complaint;
+use crate::engine::ModelError;
+use crate::engine::error::Complaint;
 use crate::http;
 
 const MAX_LISTING_BYTES: usize = 16 << 20;
@@ -22,13 +22,13 @@ pub struct Endpoint<'a> {
 
 impl Endpoint<'_> {
     /// The inner error is the provider's refusal; the outer one means that it gave no answer.
-    pub async fn post(self, path: &[&str], body: Vec<u8>) -> Result<Result<Response, Complaint>, Fault> {
+    pub async fn post(self, path: &[&str], body: Vec<u8>) -> Result<Result<Response, Complaint>, ModelError> {
         let request = self.client.post(self.url()?.join(path)).header(CONTENT_TYPE, "application/json");
         self.send(self.authorize(request.body(body))).await
     }
 
     /// The names of the models on offer, in the provider's order.
-    pub async fn models(self) -> Result<Vec<String>, Fault> {
+    pub async fn models(self) -> Result<Vec<String>, ModelError> {
         let request = self.client.get(self.url()?.join(&["models"]));
         let response = match self.send(self.authorize(request)).await? {
             Ok(response) => response,
@@ -39,7 +39,7 @@ impl Endpoint<'_> {
         };
         let body = http::body(response, MAX_LISTING_BYTES, self.silence())
             .await
-            .map_err(|error| Fault::outage(error.to_string()))?;
+            .map_err(|error| ModelError::outage(error.to_string()))?;
         let listing: Value = serde_json::from_slice(&body).unwrap_or_default();
         // Some providers, such as Together, give the bare list.
         let entries = listing.get("data").unwrap_or(&listing).as_array().into_iter().flatten();
@@ -69,12 +69,14 @@ impl Endpoint<'_> {
         self.send(request).await.ok()?.ok()
     }
 
-    async fn send(self, request: RequestBuilder) -> Result<Result<Response, Complaint>, Fault> {
+    async fn send(self, request: RequestBuilder) -> Result<Result<Response, Complaint>, ModelError> {
         let url = self.url()?;
         let response = tokio::time::timeout(self.silence(), request.send())
             .await
-            .map_err(|_| Fault::outage(format!("{url} gave no answer in {} s", self.model.silence_seconds)))?
-            .map_err(|error| Fault::outage(format!("{url}: {}", http::describe(error))))?;
+            .map_err(|_| {
+                ModelError::outage(format!("{url} gave no answer in {} s", self.model.silence_seconds))
+            })?
+            .map_err(|error| ModelError::outage(format!("{url}: {}", http::describe(error))))?;
         if response.status().is_success() {
             return Ok(Ok(response));
         }
@@ -83,7 +85,7 @@ impl Endpoint<'_> {
         Ok(Err(Complaint { status, body: String::from_utf8_lossy(&body).into(), retry_after }))
     }
 
-    fn url(&self) -> Result<&WebUrl, Fault> {
-        self.model.url.as_ref().ok_or_else(|| Fault::Misconfigured("model.url is not set".into()))
+    fn url(&self) -> Result<&WebUrl, ModelError> {
+        self.model.url.as_ref().ok_or_else(|| ModelError::Misconfigured("model.url is not set".into()))
     }
 }

@@ -10,7 +10,7 @@ use url::Url;
 
 use super::endpoint::Endpoint;
 use crate::config::{Model, WebUrl};
-use crate::engine::Fault;
+use crate::engine::ModelError;
 use crate::http;
 
 /// How long an answer is trusted. A server may be restarted with another context.
@@ -77,8 +77,8 @@ impl ServerCache {
     pub async fn get(
         &self,
         endpoint: Endpoint<'_>,
-        name: impl Future<Output = Result<String, Fault>>,
-    ) -> Result<Server, Fault> {
+        name: impl Future<Output = Result<String, ModelError>>,
+    ) -> Result<Server, ModelError> {
         let model = endpoint.model;
         let Some(url) = model.url.as_ref().filter(|url| !is_hosted(url)) else {
             return Ok(Server::default());
@@ -110,7 +110,7 @@ impl ServerCache {
         };
         match outcome {
             Ok(server) | Err(ProbeError::Unclear(server)) => Ok(server),
-            Err(ProbeError::Unreachable(reason)) => Err(Fault::outage(format!("{url}: {reason}"))),
+            Err(ProbeError::Unreachable(reason)) => Err(ModelError::outage(format!("{url}: {reason}"))),
         }
     }
 }
@@ -124,7 +124,7 @@ struct Probe<'a> {
 impl Probe<'_> {
     async fn identify(
         &self,
-        name: impl Future<Output = Result<String, Fault>>,
+        name: impl Future<Output = Result<String, ModelError>>,
     ) -> Result<Server, ProbeError> {
         let loaded = self.get(&["api", "ps"]).await?;
         if !loaded["models"].is_array() {

@@ -11,20 +11,24 @@ use serde_json::json;
 
 use crate::clock::{self, DAY, Millis};
 use crate::community::directory::{self, Lookup, Person};
-use crate::community::outbox::{Route, Step};
-use crate::community::{MemberId, admission, blocks, cards, members, participation};
+use crate::community::{MemberId, blocks, cards, members, participation};
+use crate::delivery::buttons::Step;
+use crate::delivery::transcript;
+use crate::delivery::{Route, accounts};
 use crate::store::{Db, Tx, tallies};
+use crate::wording::Key;
+use letters::Answer;
+pub use letters::Tap;
 pub use record::{Current, Origin, Standing, current, erase_of};
 use record::{Side, Stage};
 pub use timer::Timer;
 
-pub const PREFIX: &str = "intro:";
 /// Short of a week, so that one round is over before the next.
 const OPEN_FOR: Millis = 5 * DAY;
 const FOLLOW_UP_AFTER: Millis = 4 * DAY;
 /// So that no one can be asked for again and again.
 const ASK_AGAIN_AFTER: Millis = 90 * DAY;
-const MOST_REQUESTS_A_DAY: u32 = 10;
+const MAX_REQUESTS_A_DAY: u32 = 10;
 
 /// What became of a request. A tool returns it as it is, and a command puts it into words.
 #[derive(Serialize)]
@@ -97,7 +101,7 @@ pub fn request(
         });
     } else if participation::get(tx, to.id)?.is_paused {
         return Ok(Requested::NotAskedTheyArePaused { to });
-    } else if record::requests_since(tx, member, clock::now() - DAY)? >= MOST_REQUESTS_A_DAY {
+    } else if record::requests_since(tx, member, clock::now() - DAY)? >= MAX_REQUESTS_A_DAY {
         return Ok(Requested::NotAskedTooManyToday);
     }
 
@@ -139,46 +143,84 @@ pub fn suggest(
     offer_at_home(tx, &mut side, json!({ "occasion": origin, "wish": wish }))
 }
 
-/// Takes a tap, of which `choice` is the part after [`PREFIX`].
-pub fn tap(tx: &Tx<'_>, member: MemberId, route: &Route, choice: &str) -> Result<Step> {
-    let (id, action) = choice.split_once(':').unwrap_or_default();
-    let Some(mut side) = record::side(tx, id.parse().unwrap_or(0), member)?.filter(|side| side.was_shown)
-    else {
-        return route.remark("tap_closed");
+/// Asks a member anew each question of their introductions that they can still answer.
+pub fn show_again(tx: &Tx<'_>, member: MemberId, route: &Route) -> Result<()> {
+    for mut side in record::shown_since(tx, member, clock::now() - OPEN_FOR)? {
+        match (side.stage, side.answer) {
+            (Stage::Open, _) if side.due_at <= clock::now() => {}
+            (Stage::Open, None) => {
+                let was_asked = side.origin == Origin::Request && side.opposite(tx)?.answer == Some(true);
+                letters::offer(
+                    tx,
+                    &mut side,
+                    route,
+                    json!({ "occasion": if was_asked { "request" } else { "confirm" } }),
+                )?;
+            }
+            (Stage::Open, Some(true)) if side.origin == Origin::Request => letters::asked(tx, &side, route)?,
+            (Stage::FollowedUp, _) if side.has_met.is_none() => letters::follow_up(tx, &side)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+pub fn tap(
+    tx: &Tx<'_>,
+    member: MemberId,
+    route: &Route,
+    Tap { id, answer: action, card }: Tap,
+) -> Result<Step> {
+    let Some(mut side) = record::side(tx, id, member)?.filter(|side| side.was_shown) else {
+        return Step::notice(Key::TapClosed);
     };
     let is_open = side.stage == Stage::Open && side.due_at > clock::now();
     participation::update(tx, member, |theirs| theirs.heard_at = clock::now())?;
     match (action, side.answer) {
-        ("yes" | "unnamed", None) if is_open && cards::get(tx, member)?.is_none() => {
-            return route.remark("tap_needs_card");
+        (Answer::Yes | Answer::Unnamed, None) if is_open && cards::get(tx, member)?.is_none() => {
+            return Step::notice(Key::TapNeedsCard);
         }
-        ("yes" | "unnamed", None) if is_open => agree(tx, side, route, action == "yes", letters::noted)?,
-        ("no", None | Some(true)) if is_open => {
-            route.tell(tx, "intro_declined", json!({ "had_agreed": side.answer.is_some() }))?;
-            side.answer = Some(false);
+        // A yes is to the card that they saw.
+        (Answer::Yes | Answer::Unnamed, None)
+            if is_open && letters::has_changed(tx, &side, card.as_deref())? =>
+        {
+            letters::offer(tx, &mut side, route, json!({ "occasion": "confirm" }))?;
+        }
+        (Answer::Yes | Answer::Unnamed, None) if is_open => {
+            agree(tx, side, route, action == Answer::Yes, letters::noted)?
+        }
+        (Answer::No, None | Some(true)) if is_open => {
+            route.send_text(tx, Key::IntroDeclined, json!({ "had_agreed": side.answer.is_some() }))?;
+            // If the other never had the offer, it is as if they had not been asked.
+            if side.answer.replace(false).is_some()
+                && transcript::withdraw_about(tx, Key::IntroOffer, member, Some(side.other))?
+            {
+                Side { was_shown: false, ..side.opposite(tx)? }.save(tx)?;
+                side.agreed_at = None;
+            }
             side.save(tx)?;
         }
-        ("share", Some(true)) if !side.shares_username && (is_open || side.is_made()) => {
+        (Answer::Share, Some(true)) if !side.shares_username && (is_open || side.is_made()) => {
             side.shares_username = true;
             side.save(tx)?;
             if side.is_made() && !blocks::stands_between(tx, member, side.other)? {
                 letters::username(tx, &side)?;
             }
             // The other button is still of use.
-            return route.remark("tap_sharing");
+            return Step::notice(Key::TapSharing);
         }
-        ("met" | "unmet", _) if side.stage == Stage::FollowedUp && side.has_met.is_none() => {
-            side.has_met = Some(action == "met");
+        (Answer::Met | Answer::Unmet, _) if side.stage == Stage::FollowedUp && side.has_met.is_none() => {
+            side.has_met = Some(action == Answer::Met);
             side.save(tx)?;
-            if action == "met" && side.opposite(tx)?.has_met != Some(true) {
+            if action == Answer::Met && side.opposite(tx)?.has_met != Some(true) {
                 tallies::count(tx, tallies::MET)?;
             }
             letters::thanks(tx, &side, route)?;
         }
-        (_, Some(_)) if is_open || side.is_made() => return route.remark("tap_repeated"),
-        _ => return route.remark("tap_closed"),
+        (_, Some(_)) if is_open || side.is_made() => return Step::notice(Key::TapRepeated),
+        _ => return Step::notice(Key::TapClosed),
     }
-    Ok(Step::Taken)
+    Ok(Step::Answered)
 }
 
 /// Records a yes. The second makes the introduction. After the first, `confirm` says so, and the other is asked.
@@ -198,7 +240,7 @@ fn agree(
     if is_first_time && theirs.agreed_at.is_none() {
         tallies::count(tx, tallies::ACCEPTED)?;
     }
-    let is_in = admission::is_in(tx, side.other)?;
+    let is_in = members::is_in(tx, side.other)?;
     if theirs.answer == Some(true) && is_in && !blocks::stands_between(tx, side.member, side.other)? {
         tallies::count(tx, tallies::MADE)?;
         side.enter(tx, Stage::Made, Some(FOLLOW_UP_AFTER))?;
@@ -227,7 +269,7 @@ fn can_be_asked(db: &Db, member: MemberId, about: MemberId) -> Result<bool> {
 
 fn are_available(db: &Db, one: MemberId, other: MemberId) -> Result<bool> {
     let is_available = |member, about| {
-        Ok::<_, anyhow::Error>(can_be_asked(db, member, about)? && members::home(db, member)?.is_some())
+        Ok::<_, anyhow::Error>(can_be_asked(db, member, about)? && accounts::is_reachable(db, member)?)
     };
     Ok(is_available(one, other)? && is_available(other, one)?)
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::{self, Millis};
 use crate::community::MemberId;
+use crate::ids::IntroductionId;
 use crate::jobs;
 use crate::store::tallies::{self, PROPOSED};
 use crate::store::{Db, Tx, Word};
@@ -37,7 +38,7 @@ pub enum Stage {
 /// An introduction as one of its members stands in it.
 #[derive(Clone)]
 pub struct Side {
-    pub id: i64,
+    pub id: IntroductionId,
     pub origin: Origin,
     pub stage: Stage,
     pub due_at: Millis,
@@ -56,6 +57,7 @@ pub struct Side {
 pub struct Current {
     /// The other member's.
     pub handle: String,
+    pub about_id: MemberId,
     pub stage: Standing,
 }
 
@@ -81,17 +83,17 @@ pub fn create(
     )?;
     tx.run(
         "INSERT INTO sides (introduction_id, member_id, other_id, is_first) VALUES (?1, ?2, ?3, 1), (?1, ?3, ?2, 0)",
-        [id, first, second],
+        (id, first, second),
     )?;
     tallies::count(tx, PROPOSED)?;
     side(tx, id, first)?.context("a new introduction has no sides")
 }
 
-pub fn side(db: &Db, id: i64, member: MemberId) -> Result<Option<Side>> {
+pub fn side(db: &Db, id: IntroductionId, member: MemberId) -> Result<Option<Side>> {
     db.one(
         "SELECT origin, stage, due_at, other_id, was_shown, answer, agreed_at, shares_username, has_met
          FROM sides JOIN introductions ON id = introduction_id WHERE id = ? AND member_id = ?",
-        [id, member],
+        (id, member),
         |row| {
             Ok(Side {
                 id,
@@ -111,7 +113,7 @@ pub fn side(db: &Db, id: i64, member: MemberId) -> Result<Option<Side>> {
 }
 
 /// Both sides, or none once a member has been erased.
-pub fn sides(db: &Db, id: i64) -> Result<Vec<Side>> {
+pub fn sides(db: &Db, id: IntroductionId) -> Result<Vec<Side>> {
     let members: Vec<MemberId> =
         db.all("SELECT member_id FROM sides WHERE introduction_id = ?", [id], |row| row.get(0))?;
     members.into_iter().filter_map(|member| side(db, id, member).transpose()).collect()
@@ -119,11 +121,18 @@ pub fn sides(db: &Db, id: i64) -> Result<Vec<Side>> {
 
 /// `member`'s sides of all their introductions to `other`.
 pub fn between(db: &Db, member: MemberId, other: MemberId) -> Result<Vec<Side>> {
-    let ids: Vec<i64> = db.all(
+    let ids: Vec<IntroductionId> = db.all(
         "SELECT introduction_id FROM sides WHERE member_id = ? AND other_id = ?",
-        [member, other],
+        (member, other),
         |row| row.get(0),
     )?;
+    ids.into_iter().filter_map(|id| side(db, id, member).transpose()).collect()
+}
+
+/// The sides that `member` has been shown, of introductions whose stage ends or ended after `since`.
+pub fn shown_since(db: &Db, member: MemberId, since: Millis) -> Result<Vec<Side>> {
+    let query = "SELECT id FROM sides JOIN introductions ON id = introduction_id WHERE member_id = ? AND was_shown AND due_at > ?";
+    let ids: Vec<IntroductionId> = db.all(query, (member, since), |row| row.get(0))?;
     ids.into_iter().filter_map(|id| side(db, id, member).transpose()).collect()
 }
 
@@ -146,21 +155,21 @@ pub fn barred(db: &Db, members: &[MemberId]) -> Result<HashSet<(MemberId, Member
 pub fn requests_since(db: &Db, member: MemberId, since: Millis) -> Result<u32> {
     let query = "SELECT count(*) FROM sides JOIN introductions ON id = introduction_id
                  WHERE member_id = ? AND is_first AND origin = 'request' AND created_at > ?";
-    Ok(db.value(query, [member, since])?.unwrap_or(0))
+    Ok(db.value(query, (member, since))?.unwrap_or(0))
 }
 
 /// In how many rounds after `since` an offer to `member` has run out unanswered.
 pub fn rounds_ignored(db: &Db, member: MemberId, since: Millis) -> Result<u32> {
     let query = "SELECT count(DISTINCT round_id) FROM sides JOIN introductions ON id = introduction_id
                  WHERE member_id = ? AND was_shown AND answer IS NULL AND stage = 'expired' AND created_at > ?";
-    Ok(db.value(query, [member, since])?.unwrap_or(0))
+    Ok(db.value(query, (member, since))?.unwrap_or(0))
 }
 
 /// The newest few introductions that `member` has seen and not turned down, and that are open or were made.
 /// It reads only their own side, so that the other's no still looks like silence.
 pub fn current(db: &Db, member: MemberId) -> Result<Vec<Current>> {
     db.all(
-        "SELECT handle, stage = 'open', answer IS NULL FROM sides
+        "SELECT handle, stage = 'open', answer IS NULL, other_id FROM sides
          JOIN introductions ON introductions.id = introduction_id JOIN identities ON identities.id = other_id
          WHERE member_id = ? AND was_shown AND stage IN ('open', 'made') AND answer IS NOT 0
          ORDER BY introduction_id DESC LIMIT 5",
@@ -171,7 +180,7 @@ pub fn current(db: &Db, member: MemberId) -> Result<Vec<Current>> {
                 (true, true) => Standing::AwaitingTheMembersTap,
                 (true, false) => Standing::AwaitingTheOthersYes,
             };
-            Ok(Current { handle: row.get(0)?, stage })
+            Ok(Current { handle: row.get(0)?, about_id: row.get(3)?, stage })
         },
     )
 }

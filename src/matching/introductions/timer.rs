@@ -7,14 +7,17 @@ use serde_json::json;
 use super::record::{self, Side, Stage, TIMER};
 use super::{OPEN_FOR, Origin, are_available, letters, offer_at_home};
 use crate::clock;
-use crate::community::{blocks, members, outbox, participation};
+use crate::community::{blocks, members, participation};
+use crate::delivery::accounts;
+use crate::ids::IntroductionId;
 use crate::jobs::{self, Handler, Job, Next, Outcome, Policy};
-use crate::store::{Store, Tx};
+use crate::store::Tx;
+use crate::wording::Key;
 
 /// Someone who lets this many rounds go by is only keeping their partners waiting.
-const MOST_IGNORED_ROUNDS: u32 = 3;
+const MAX_IGNORED_ROUNDS: u32 = 3;
 
-pub struct Timer(pub Store);
+pub struct Timer;
 
 #[async_trait]
 impl Handler for Timer {
@@ -25,14 +28,11 @@ impl Handler for Timer {
 
     async fn run(&self, job: &Job) -> Result<Outcome> {
         let id = job.key.parse()?;
-        if !outbox::has_room(&self.0).await? {
-            return Ok(Next::WaitUntil(clock::now()).into());
-        }
         Ok(Next::Done.with(move |tx| end_stage(tx, id)))
     }
 }
 
-fn end_stage(tx: &Tx<'_>, id: i64) -> Result<()> {
+fn end_stage(tx: &Tx<'_>, id: IntroductionId) -> Result<()> {
     let Ok(mut sides) = <[Side; 2]>::try_from(record::sides(tx, id)?) else { return Ok(()) };
     let Side { stage, due_at, member, other, .. } = sides[0];
     if due_at > clock::now() {
@@ -48,7 +48,15 @@ fn end_stage(tx: &Tx<'_>, id: i64) -> Result<()> {
         }
         Stage::Planned | Stage::Open => {
             sides[0].enter(tx, Stage::Expired, None)?;
-            sides.iter().try_for_each(|side| expire(tx, side))
+            let missed = [withdraw_offer(tx, &mut sides[0])?, withdraw_offer(tx, &mut sides[1])?];
+            for (side, was_missed) in sides.iter_mut().zip(missed.into_iter().rev()) {
+                // The other was never asked, so asking again would not be pestering.
+                if was_missed && side.agreed_at.take().is_some() {
+                    side.save(tx)?;
+                }
+                expire(tx, side)?;
+            }
+            Ok(())
         }
         Stage::Made => {
             sides[0].enter(tx, Stage::FollowedUp, None)?;
@@ -63,6 +71,16 @@ fn end_stage(tx: &Tx<'_>, id: i64) -> Result<()> {
     }
 }
 
+/// Takes back a member's offer, and returns whether it could not reach them. One that was held back by a block
+/// counts the same as one that was sent, so that the block does not show.
+fn withdraw_offer(tx: &Tx<'_>, side: &mut Side) -> Result<bool> {
+    if letters::withdraw(tx, side)? && side.answer.is_none() {
+        side.was_shown = false;
+        return side.save(tx).map(|()| true);
+    }
+    Ok(!side.was_shown && accounts::notifiable(tx, side.member, None)?.is_none())
+}
+
 /// Whoever said yes hears now, and in the same words, whatever the other did.
 fn expire(tx: &Tx<'_>, side: &Side) -> Result<()> {
     let theirs = participation::get(tx, side.member)?;
@@ -73,10 +91,10 @@ fn expire(tx: &Tx<'_>, side: &Side) -> Result<()> {
         return letters::lapsed(tx, side);
     }
     if side.origin == Origin::Round
-        && record::rounds_ignored(tx, side.member, theirs.heard_at)? >= MOST_IGNORED_ROUNDS
+        && record::rounds_ignored(tx, side.member, theirs.heard_at)? >= MAX_IGNORED_ROUNDS
     {
         participation::set_paused(tx, side.member, true)?;
-        members::tell(tx, side.member, "round_paused", ())?;
+        members::send_text(tx, side.member, Key::RoundPaused, ())?;
     }
     Ok(())
 }

@@ -5,16 +5,21 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 
-use super::meanings::Meanings;
-use super::vector::Point;
-use super::vocabulary::{self, Forms};
-use crate::community::terms::{self, Side, Sides};
+use crate::community::index::{self, CARDS, CardSides};
 use crate::community::{MemberId, cards};
+use crate::search;
+use crate::search::meanings::Meanings;
+use crate::search::terms::{self, Stance};
+use crate::search::vector::Point;
+use crate::search::vocabulary::Forms;
 use crate::store::Db;
 
 /// Which side of one card is held against which of the other, and how much that counts.
-pub const ASPECTS: [(Side, Side, f32); 3] =
-    [(Side::Seeks, Side::Offers, 1.0), (Side::Offers, Side::Seeks, 1.0), (Side::Offers, Side::Offers, 0.5)];
+pub const ASPECTS: [(Stance, Stance, f32); 3] = [
+    (Stance::Seeks, Stance::Offers, 1.0),
+    (Stance::Offers, Stance::Seeks, 1.0),
+    (Stance::Offers, Stance::Offers, 0.5),
+];
 
 /// Where both have vectors, how much their meaning counts beside their words. It only ever adds.
 const MEANING_SHARE: f32 = 0.7;
@@ -23,7 +28,7 @@ const CHANCE: f32 = 0.2;
 
 /// One side of a card.
 #[derive(Default)]
-pub struct Facet {
+pub struct SideTraits {
     /// Numbered topics in ascending order, with weights whose squares add up to 1.
     pub topics: Vec<(usize, f32)>,
     pub meaning: Option<Point>,
@@ -31,10 +36,10 @@ pub struct Facet {
 
 /// A card as it is compared. Someone without one fits no one better than anyone else.
 #[derive(Default)]
-pub struct Traits([Facet; 2]);
+pub struct Traits([SideTraits; 2]);
 
 impl Traits {
-    pub fn side(&self, side: Side) -> &Facet {
+    pub fn side(&self, side: Stance) -> &SideTraits {
         &self.0[side as usize]
     }
 }
@@ -50,13 +55,13 @@ pub struct Judge {
 
 impl Judge {
     pub fn new(db: &Db) -> Result<Self> {
-        let (cards, meanings) = (vocabulary::card_count(db)?, Meanings::open(db)?);
+        let (cards, meanings) = (search::document_count(db, CARDS)?, Meanings::open(db, CARDS)?);
         Ok(Self { cards, meanings, numbers: HashMap::new(), topics: Vec::new() })
     }
 
     pub fn read(&mut self, db: &Db, member: MemberId) -> Result<Traits> {
         let Some(card) = cards::get(db, member)? else { return Ok(Traits::default()) };
-        let sides = Sides::of(&card.profile);
+        let sides = CardSides::of(&card.profile);
         // A round is read a page at a time, and the model can change in between.
         if let Some(meanings) = &self.meanings
             && !meanings.are_current(db)?
@@ -64,15 +69,15 @@ impl Judge {
             self.meanings = None;
         }
         let mut traits = Traits::default();
-        for side in [Side::Offers, Side::Seeks] {
-            let stored = self.meanings.as_ref().map(|meanings| meanings.of_card(db, member, side));
+        for side in [Stance::Offers, Stance::Seeks] {
+            let stored = self.meanings.as_ref().map(|meanings| meanings.of(db, index::facet(side), member.0));
             let meaning = stored.transpose()?.flatten().map(|meaning| meaning.whole);
-            traits.0[side as usize] = Facet { topics: self.weigh(db, &sides.text(side))?, meaning };
+            traits.0[side as usize] = SideTraits { topics: self.weigh(db, &sides.text(side))?, meaning };
         }
         Ok(traits)
     }
 
-    /// From 0 upwards, and the same both ways.
+    /// How well two members fit. It is 0 or more, and the same both ways.
     pub fn fit(&self, a: &Traits, b: &Traits) -> f32 {
         ASPECTS
             .iter()
@@ -85,7 +90,7 @@ impl Judge {
         (0.025 * (self.cards as f32).ln_1p()).min(0.15)
     }
 
-    fn likeness(&self, a: &Facet, b: &Facet) -> f32 {
+    fn likeness(&self, a: &SideTraits, b: &SideTraits) -> f32 {
         let words = overlap(&a.topics, &b.topics);
         let (Some(meanings), Some(a), Some(b)) = (&self.meanings, &a.meaning, &b.meaning) else {
             return words;
@@ -94,6 +99,7 @@ impl Judge {
         words.max(MEANING_SHARE * meaning + (1.0 - MEANING_SHARE) * words)
     }
 
+    /// The topics of a text, weighted by their rarity. A topic that is new gets the next number.
     fn weigh(&mut self, db: &Db, text: &str) -> Result<Vec<(usize, f32)>> {
         let mut numbers = BTreeSet::new();
         for word in terms::words(text).iter().filter(|word| word.is_telling()) {
@@ -103,7 +109,7 @@ impl Judge {
             }
             let number = *self.numbers.entry(stem.clone()).or_insert(self.topics.len());
             if number == self.topics.len() {
-                let rarity = Forms::of(db, &stem)?.rarity(self.cards + 1);
+                let rarity = Forms::of(db, CARDS, &stem)?.rarity(self.cards + 1);
                 self.topics.push((stem, rarity));
             }
             numbers.insert(number);

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use crate::community::Profile;
-use crate::community::terms::{self, Side, Sides, Word};
+use crate::community::index::CardSides;
+use crate::search::terms::{self, Stance, Word};
 
-const MOST_TOPICS: usize = 3;
+const MAX_TOPICS: usize = 3;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Ground {
@@ -20,8 +21,8 @@ pub struct Ground {
 }
 
 pub fn common_ground(viewer: &Profile, other: &Profile) -> Ground {
-    let (mine, theirs) = (Sides::of(viewer), Sides::of(other));
-    let (i_have, they_have) = (stems(&mine.text(Side::Offers)), stems(&theirs.text(Side::Offers)));
+    let (mine, theirs) = (CardSides::of(viewer), CardSides::of(other));
+    let (i_have, they_have) = (stems(&mine.text(Stance::Offers)), stems(&theirs.text(Stance::Offers)));
     let listed = [(other, &i_have), (viewer, &they_have)].into_iter().flat_map(|(card, has)| {
         let is_shared = |interest: &&String| {
             let words = terms::words(interest).into_iter().filter(|word| !word.is_filler());
@@ -31,9 +32,9 @@ pub fn common_ground(viewer: &Profile, other: &Profile) -> Ground {
         card.interests.iter().filter(is_shared).cloned()
     });
     Ground {
-        shared: distinct(listed.chain(phrases(&theirs.text(Side::Offers), &mine.text(Side::Offers)))),
-        sought: distinct(phrases(&mine.seeks, &theirs.text(Side::Offers))),
-        offered: distinct(phrases(&theirs.seeks, &mine.text(Side::Offers))),
+        shared: distinct(listed.chain(phrases(&theirs.text(Stance::Offers), &mine.text(Stance::Offers)))),
+        sought: distinct(phrases(&mine.seeks, &theirs.text(Stance::Offers))),
+        offered: distinct(phrases(&theirs.seeks, &mine.text(Stance::Offers))),
     }
 }
 
@@ -94,5 +95,5 @@ fn distinct(topics: impl IntoIterator<Item = String>) -> Vec<String> {
         seen.extend(stems);
         is_new
     };
-    topics.into_iter().filter(is_new).take(MOST_TOPICS).collect()
+    topics.into_iter().filter(is_new).take(MAX_TOPICS).collect()
 }

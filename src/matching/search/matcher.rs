@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::best::best;
+use crate::search::best;
 
 /// Up to this many are matched exactly, which takes cubic time.
-const MOST_EXACT: usize = 300;
-const MOST_PASSES: usize = 8;
+const MAX_EXACT: usize = 300;
+const MAX_PASSES: usize = 8;
 const NEIGHBOURHOOD: usize = 60;
 const SWEEPS: usize = 3;
 
@@ -28,7 +28,7 @@ struct Matcher<'a, C> {
 /// Whoever is left over joins someone who has a partner already, so that no one has more than two.
 pub fn pairs(crowd: &impl Crowd, count: usize) -> Vec<(usize, usize)> {
     let mut matcher = Matcher { crowd, partners: vec![None; count] };
-    if count <= MOST_EXACT {
+    if count <= MAX_EXACT {
         matcher.solve(&matcher.single());
     } else {
         matcher.approximate();
@@ -65,9 +65,9 @@ impl<C: Crowd> Matcher<'_, C> {
     /// Takes the best likely pairs first, and then matches each neighbourhood afresh.
     fn approximate(&mut self) {
         let mut neighbours = vec![Vec::new(); self.partners.len()];
-        for _ in 0..MOST_PASSES {
+        for _ in 0..MAX_PASSES {
             let single = self.single();
-            if single.len() <= MOST_EXACT {
+            if single.len() <= MAX_EXACT {
                 break;
             }
             let mut edges = Vec::new();
@@ -116,7 +116,7 @@ impl<C: Crowd> Matcher<'_, C> {
     /// Pairs those whom no one is likely to fit, parting other pairs where only that makes room.
     fn pair_the_rest(&mut self) {
         let mut single = self.single();
-        while single.len() > MOST_EXACT
+        while single.len() > MAX_EXACT
             && let Some(a) = single.pop()
         {
             if let Some(at) = single.iter().rposition(|b| self.crowd.fit(a, *b).is_some()) {
@@ -125,13 +125,13 @@ impl<C: Crowd> Matcher<'_, C> {
         }
         self.solve(&single);
         let stuck = self.single();
-        for few in stuck.chunks(MOST_EXACT / 6).filter(|few| few.len() > 1) {
+        for few in stuck.chunks(MAX_EXACT / 6).filter(|few| few.len() > 1) {
             let mut group = few.to_vec();
             for a in few {
                 let allowed = |b: &usize| !group.contains(b) && self.crowd.fit(*a, *b).is_some();
                 let pairs =
                     (0..self.partners.len()).filter(allowed).filter_map(|b| Some([b, self.partners[b]?]));
-                let freed: Vec<usize> = pairs.take(MOST_EXACT / 2 / few.len()).flatten().collect();
+                let freed: Vec<usize> = pairs.take(MAX_EXACT / 2 / few.len()).flatten().collect();
                 group.extend(freed);
             }
             group.sort_unstable();

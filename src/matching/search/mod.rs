@@ -1,86 +1,91 @@
-//! Finding members by their cards. `docs/search.md` tells how each part ranks.
+//! Finding members by their cards: searches, suggestions, pairs and wishes. `docs/search.md` tells how each ranks.
+//!
+//! The index itself is `crate::search`, which knows nothing of people.
 
-mod backlog;
-mod best;
-mod embedder;
-mod endpoint;
 mod fit;
 mod ground;
-mod keywords;
 mod matcher;
-mod meanings;
-mod model;
 mod pairing;
-mod ranking;
-mod sketches;
+mod people;
 mod suggestions;
-mod vector;
-mod vocabulary;
 mod wishes;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 
 use crate::community::MemberId;
-use crate::community::terms::{self, Request};
+use crate::community::index::{CARDS, CardSource};
 use crate::config::Config;
 use crate::health::Health;
 use crate::jobs::Handler;
+use crate::search::{Searcher, Source};
 use crate::store::Store;
-use crate::text;
 
-use embedder::Embedder;
-use endpoint::Endpoint;
 pub use ground::{Ground, common_ground};
-pub use model::Model;
 pub use pairing::pair;
-pub use ranking::Found;
-use vector::Vector;
-pub use wishes::topic_of;
+pub use people::Found;
+pub use wishes::{put_wish, remove_wish, topic_of};
 
-pub const MOST_RESULTS: u32 = 20;
-const QUERY_CHARS: usize = 500;
-const QUERY_PATIENCE: Duration = Duration::from_secs(2);
+pub const MAX_RESULTS: u32 = 20;
 
 pub struct Finder {
     store: Store,
-    embedder: Arc<Embedder>,
+    searcher: Searcher,
 }
 
 impl Finder {
     pub fn new(store: Store, config: Config, client: reqwest::Client, health: Health) -> Arc<Self> {
-        let embedder = Embedder { store: store.clone(), endpoint: Endpoint::new(config, client, health) };
-        Arc::new(Self { store, embedder: Arc::new(embedder) })
+        let sources: Vec<Box<dyn Source>> = vec![Box::new(CardSource), Box::new(wishes::WishSource)];
+        Arc::new(Self { searcher: Searcher::new(store.clone(), config, client, health, sources), store })
     }
 
     pub fn handlers(self: &Arc<Self>) -> Vec<Arc<dyn Handler>> {
-        vec![self.embedder.clone()]
+        self.searcher.handlers()
     }
 
     /// Called at start-up and after the settings change.
     pub async fn catch_up(&self) -> Result<()> {
-        self.embedder.catch_up().await
+        self.searcher.catch_up().await
     }
 
     /// Embeds the member's card and wishes now. In an outage that is left to the job.
     pub async fn learn(&self, member: MemberId) -> Result<()> {
-        self.embedder.learn(member).await
+        if !self.searcher.has_embeddings() {
+            return Ok(());
+        }
+        let wishes = self.store.read(move |db| wishes::ids_of(db, member)).await?;
+        let mut documents = vec![(CARDS, member.0)];
+        documents.extend(wishes.into_iter().map(|id| (wishes::WISHES, id)));
+        self.searcher.embed_now(documents).await
     }
 
     /// Other members' cards that match `query`, best first. Nothing in `query` is search syntax.
     ///
     /// A seeker who is no member costs no embedding call.
     pub async fn search(&self, seeker: Option<MemberId>, query: &str, limit: u32) -> Result<Found> {
-        let query = text::one_line(query, QUERY_CHARS);
-        let mut request = Request::of(&query);
-        let (query, english) = terms::with_english(&query);
-        request.words.extend(terms::words(&english.join(" ")).into_iter().filter(|word| !word.is_filler()));
-        let meaning =
-            if seeker.is_some() && request.has_meaning() { self.meaning_of(&query).await? } else { None };
-        let limit = limit.clamp(1, MOST_RESULTS) as usize;
-        self.store.read(move |db| ranking::rank(db, seeker, &request, meaning, limit)).await
+        self.find(seeker, seeker.is_some(), query, limit).await
+    }
+
+    /// The same on behalf of a whole group, so that no one's blocks apply.
+    pub async fn search_for_all(&self, is_by_member: bool, query: &str, limit: u32) -> Result<Found> {
+        self.find(None, is_by_member, query, limit).await
+    }
+
+    async fn find(
+        &self,
+        seeker: Option<MemberId>,
+        may_embed: bool,
+        query: &str,
+        limit: u32,
+    ) -> Result<Found> {
+        let query = if may_embed {
+            self.searcher.hybrid_query(query).await?
+        } else {
+            self.searcher.keyword_query(query)
+        };
+        let limit = limit.clamp(1, MAX_RESULTS) as usize;
+        self.store.read(move |db| people::find(db, seeker, query, limit)).await
     }
 
     /// Those who really fit the member, best first, without anyone who has blocked or is blocked by them.
@@ -91,19 +96,5 @@ impl Finder {
     /// The ids of other members' open wishes that this member's card clearly meets.
     pub async fn wishes_met_by(&self, member: MemberId) -> Result<Vec<i64>> {
         self.store.read(move |db| wishes::met_by(db, member)).await
-    }
-
-    /// The query's vector and its model, unless embeddings are off or out.
-    async fn meaning_of(&self, query: &str) -> Result<Option<(String, Vector)>> {
-        let endpoint = &self.embedder.endpoint;
-        let Some(model) = endpoint.model_if_up() else { return Ok(None) };
-        let answer = endpoint.embed(&model, &[query], QUERY_PATIENCE).await;
-        let Some(vector) = answer.ok().and_then(|mut vectors| vectors.pop()) else { return Ok(None) };
-        let dimensions = vector.bytes().len() as u32;
-        if matches!(self.store.read(meanings::model).await?, Some((_, Some(known))) if known != dimensions) {
-            let model = model.id.clone();
-            self.store.write(move |tx| backlog::confirm(tx, &model, dimensions)).await?;
-        }
-        Ok(Some((model.id, vector)))
     }
 }

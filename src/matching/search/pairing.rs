@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::best::best;
-use super::fit::{ASPECTS, Facet, Judge, Traits};
+use super::fit::{ASPECTS, Judge, SideTraits, Traits};
 use super::matcher::{self, Crowd};
-use super::vector::{self, Point};
 use crate::community::MemberId;
-use crate::community::terms::Side;
+use crate::search::best;
+use crate::search::terms::Stance;
+use crate::search::vector::{self, Point};
 use crate::store::Store;
 
 /// Cards for each turn on a reader.
@@ -18,8 +18,8 @@ const PAGE: usize = 200;
 const NEAREST: usize = 32;
 const LIKELY: usize = 6;
 /// How many each member is held against: of those who share a topic, and of those who have a vector.
-const MOST_SHARERS: usize = 400;
-const MOST_SKETCHES: usize = 2000;
+const MAX_SHARERS: usize = 400;
+const MAX_SKETCHES: usize = 2000;
 
 struct Round {
     members: Vec<MemberId>,
@@ -69,8 +69,8 @@ impl Crowd for Round {
 
     /// The nearest in each aspect of fit, by words and by meaning.
     fn likely(&self, among: &[usize]) -> Vec<Vec<usize>> {
-        let sides = [Side::Offers, Side::Seeks]
-            .map(|side| Facets::new(among.iter().map(|one| self.traits[*one].side(side))));
+        let sides = [Stance::Offers, Stance::Seeks]
+            .map(|side| SideIndex::new(among.iter().map(|one| self.traits[*one].side(side))));
         let mut sums = vec![0.0; among.len()];
         let likely = |(at, a): (usize, &usize)| {
             let mut likely = Vec::new();
@@ -97,20 +97,20 @@ impl Crowd for Round {
 
 /// One side of many cards, laid out for finding the nearest.
 #[derive(Default)]
-struct Facets {
+struct SideIndex {
     /// Who has each topic, and with what weight.
     sharers: HashMap<usize, Vec<(usize, f32)>>,
     sketches: Vec<Option<Vec<u8>>>,
 }
 
-impl Facets {
-    fn new<'a>(facets: impl Iterator<Item = &'a Facet>) -> Self {
+impl SideIndex {
+    fn new<'a>(sides: impl Iterator<Item = &'a SideTraits>) -> Self {
         let mut all = Self::default();
-        for (at, facet) in facets.enumerate() {
-            for (topic, weight) in &facet.topics {
+        for (at, side) in sides.enumerate() {
+            for (topic, weight) in &side.topics {
                 all.sharers.entry(*topic).or_default().push((at, *weight));
             }
-            all.sketches.push(facet.meaning.as_ref().map(Point::sketch));
+            all.sketches.push(side.meaning.as_ref().map(Point::sketch));
         }
         all
     }
@@ -123,7 +123,7 @@ impl Facets {
             topics.iter().filter_map(|(topic, weight)| Some((self.sharers.get(topic)?, weight)))
         {
             let (before, after) = sharers.split_at(sharers.partition_point(|(other, _)| *other < from));
-            for (other, their_weight) in after.iter().chain(before).take(MOST_SHARERS) {
+            for (other, their_weight) in after.iter().chain(before).take(MAX_SHARERS) {
                 found.extend((sums[*other] == 0.0).then_some(*other));
                 sums[*other] += weight * their_weight;
             }
@@ -132,7 +132,7 @@ impl Facets {
     }
 
     fn by_meaning(&self, sketch: &[u8], from: usize) -> Vec<usize> {
-        let others = (from..self.sketches.len()).chain(0..from).take(MOST_SKETCHES);
+        let others = (from..self.sketches.len()).chain(0..from).take(MAX_SKETCHES);
         best(
             others
                 .filter_map(|other| Some((other, vector::agreement(sketch, self.sketches[other].as_ref()?)))),

@@ -8,7 +8,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer};
 use serde_json::{Value, json};
 
-use super::handler::Agents;
+use super::hub::Agents;
 use super::push::{PENDING, Subscription};
 use crate::community::identities::Identity;
 use crate::mcp::http::{answer_with_stream, credential};
@@ -37,14 +37,9 @@ impl Agents {
         if !params["cursor"].is_null() {
             return Err(unsupported("cursor"));
         }
-        let seat = self.connector.listeners.stream(access.endpoint).ok_or_else(already_listening)?;
-        let subscription = Subscription::new(
-            json!(context.id),
-            agent,
-            seat,
-            self.connector.store.clone(),
-            self.stop.clone(),
-        );
+        let slot = self.hub.listeners.stream(access.endpoint).ok_or_else(already_listening)?;
+        let subscription =
+            Subscription::new(json!(context.id), agent, slot, self.hub.store.clone(), self.stop.clone());
         answer_with_stream(context, subscription.messages())?;
         Ok(json!({}))
     }
@@ -55,13 +50,13 @@ impl Agents {
         let agent = subscriber(access, params, (ITEM, Role::Local), "deliveryMode")?.clone();
         let page = |events: Vec<Value>, after: i64, is_truncated: bool, has_more: bool| json!({ "events": events, "cursor": after.to_string(), "truncated": is_truncated, "hasMore": has_more, "nextPollMs": 1000 });
         if !self.renew_lease(access, context)? {
-            let consumer = self.connector.listeners.lease(access.endpoint).ok_or_else(already_listening)?;
+            let consumer = self.hub.listeners.lease(access.endpoint).ok_or_else(already_listening)?;
             let mut first = page(Vec::new(), 0, !params["cursor"].is_null(), false);
             first["_meta"] = json!({ CONSUMER: { "generation": consumer.generation } });
             return Ok(first);
         }
         if context.meta.get(CONSUMER).is_some_and(|consumer| consumer["release"] == true) {
-            self.connector.listeners.revoke(access.endpoint);
+            self.hub.listeners.revoke(access.endpoint);
             return Ok(page(Vec::new(), 0, false, false));
         }
 
@@ -70,7 +65,7 @@ impl Agents {
             (cursor.clone().and_then(Result::ok).unwrap_or(0), cursor.is_some_and(|cursor| cursor.is_err()));
         let most = params["maxEvents"].as_u64().and_then(|most| u32::try_from(most).ok()).unwrap_or(u32::MAX);
         let (deliveries, has_more) =
-            self.connector.store.read(move |db| mailbox::pending(db, &agent, after, i64::MAX, most)).await?;
+            self.hub.store.read(move |db| mailbox::pending(db, &agent, after, i64::MAX, most)).await?;
         let events = deliveries.iter().map(|delivery| {
             let mut data = delivery.with("kind", "item");
             let bytes = data.to_string().len();
@@ -89,7 +84,7 @@ impl Agents {
         context: &RequestContext<RoleServer>,
     ) -> Result<bool, ErrorData> {
         match context.meta.get(CONSUMER).and_then(|consumer| consumer["generation"].as_str()) {
-            Some(generation) if !self.connector.listeners.renew(access.endpoint, generation) => Err(error(
+            Some(generation) if !self.hub.listeners.renew(access.endpoint, generation) => Err(error(
                 -32012,
                 "that lease has ended; poll again without it",
                 json!({ "reason": "consumer-revoked" }),
@@ -99,15 +94,15 @@ impl Agents {
     }
 
     pub(super) async fn subscription_status(&self, access: &Access) -> Result<Value> {
-        let agent = access.agent.as_ref().map_or(0, |agent| agent.id);
+        let agent = access.agent.as_ref().map(|agent| agent.id);
         let pending = self
-            .connector
+            .hub
             .store
-            .read(move |db| endpoints::of_agent(db, agent))
+            .read(move |db| agent.map_or(Ok(None), |agent| endpoints::of_agent(db, agent)))
             .await?
             .map_or(0, |(_, count)| count);
         let mut status = json!({ "mode": "none", "pendingCount": pending });
-        if let Some(consumer) = self.connector.listeners.current(access.endpoint) {
+        if let Some(consumer) = self.hub.listeners.current(access.endpoint) {
             (status["mode"], status["stalled"]) =
                 (consumer.lease.map_or("push", |_| "poll").into(), Value::Null);
             // Not the generation itself, which is what holds the lease.

@@ -1,6 +1,6 @@
 //! An endpoint in MCP's terms: which tools a role sees, and how refusals become errors.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, CustomRequest, CustomResult, ErrorCode,
@@ -11,19 +11,12 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio_util::sync::CancellationToken;
 
+use super::hub::Agents;
 use crate::assets;
-use crate::connector::Connector;
 use crate::mcp::http::credential;
 use crate::messaging::Refusal;
 use crate::messaging::endpoints::{Access, Role};
-
-#[derive(Clone)]
-pub struct Agents {
-    pub connector: Arc<Connector>,
-    pub stop: CancellationToken,
-}
 
 /// A tool, and who sees it: the first letters of the roles, before and after registration.
 #[derive(Deserialize)]
@@ -52,7 +45,7 @@ impl ServerHandler for Agents {
     fn get_info(&self) -> ServerConfig {
         let mut capabilities = ServerCapabilities::builder().enable_tools().build();
         capabilities.extra.insert("events".into(), json!({}));
-        crate::mcp::introduction(capabilities, "prompts/agent-mcp.md")
+        crate::mcp::http::introduction(capabilities, "prompts/agent-mcp.md")
     }
 
     async fn list_tools(

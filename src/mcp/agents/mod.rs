@@ -2,6 +2,8 @@
 
 mod events;
 mod handler;
+mod hub;
+mod listeners;
 mod ports;
 mod push;
 mod tools;
@@ -15,27 +17,28 @@ use axum::routing::any;
 use tokio_util::sync::CancellationToken;
 
 use super::http::Service;
-use crate::connector::Connector;
+use crate::config::Settings;
 use crate::messaging::endpoints;
-use handler::Agents;
+use hub::Agents;
 
+pub use hub::Hub;
 pub use ports::{Ports, change_agent};
 
 /// `stop` ends the event streams, which would otherwise hold up a shutdown.
-pub fn routes(connector: Arc<Connector>, stop: CancellationToken) -> Router {
+pub fn routes(hub: Arc<Hub>, settings: &Settings, stop: CancellationToken) -> Router {
     // A proxy decides what Host is here, and a page cannot make a browser send the token.
-    let origin = connector.config.get().public_url.clone();
-    let service = Service::new(Agents { connector: connector.clone(), stop }, None, origin.iter());
-    Router::new().route("/agents/{name}/mcp", any(serve)).with_state((connector, service))
+    let origin = settings.public_url.clone();
+    let service = Service::new(Agents { hub: hub.clone(), stop }, None, origin.iter());
+    Router::new().route("/agents/{name}/mcp", any(serve)).with_state((hub, service))
 }
 
 async fn serve(
-    State((connector, service)): State<(Arc<Connector>, Service<Agents>)>,
+    State((hub, service)): State<(Arc<Hub>, Service<Agents>)>,
     Path(name): Path<String>,
     request: Request,
 ) -> Response {
     let token = crate::http::bearer(request.headers()).to_owned();
-    let access = connector.store.read(move |db| endpoints::open(db, &name, &token)).await;
+    let access = hub.store.read(move |db| endpoints::open(db, &name, &token)).await;
     service
         .serve(
             access,

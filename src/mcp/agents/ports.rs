@@ -12,29 +12,30 @@ use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::handler::Agents;
-use crate::connector::Connector;
+use super::hub::Agents;
+use super::hub::Hub;
 use crate::http;
+use crate::ids::EndpointId;
 use crate::mcp::http::Service;
 use crate::messaging::endpoints::{self, Role};
 use crate::store::{Store, Tx};
 
 pub struct Ports {
-    connector: Arc<Connector>,
+    hub: Arc<Hub>,
     stop: CancellationToken,
     /// What closes each endpoint's listener.
-    open: Mutex<HashMap<i64, CancellationToken>>,
+    open: Mutex<HashMap<EndpointId, CancellationToken>>,
 }
 
 impl Ports {
-    pub fn new(connector: Arc<Connector>, stop: CancellationToken) -> Self {
-        Self { connector, stop, open: Mutex::default() }
+    pub fn new(hub: Arc<Hub>, stop: CancellationToken) -> Self {
+        Self { hub, stop, open: Mutex::default() }
     }
 
     /// Opens and closes ports until they are those in the store. One that cannot be opened costs only its own agent.
     pub async fn refresh(&self) -> Result<()> {
         let mut open = self.open.lock().await;
-        let wanted = self.connector.store.read(endpoints::list).await?;
+        let wanted = self.hub.store.read(endpoints::list).await?;
         open.extract_if(|id, _| !wanted.iter().any(|endpoint| endpoint.id == *id))
             .for_each(|(_, close)| close.cancel());
         for (endpoint, port) in wanted.iter().filter_map(|endpoint| Some((endpoint, endpoint.port?))) {
@@ -49,31 +50,28 @@ impl Ports {
     }
 
     /// Ends an endpoint's subscription, after its tokens have changed.
-    pub fn evict(&self, endpoint: i64) {
-        self.connector.listeners.revoke(endpoint);
+    pub fn evict(&self, endpoint: EndpointId) {
+        self.hub.listeners.revoke(endpoint);
     }
 
-    async fn listen(&self, endpoint: i64, port: u16) -> Result<CancellationToken> {
+    async fn listen(&self, endpoint: EndpointId, port: u16) -> Result<CancellationToken> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
             .await
             .with_context(|| format!("cannot listen on port {port}"))?;
         let close = self.stop.child_token();
-        let service = Service::new(
-            Agents { connector: self.connector.clone(), stop: close.clone() },
-            Some(Vec::new()),
-            [].iter(),
-        );
-        let serve = async move |State((connector, service)): State<(Arc<Connector>, Service<Agents>)>,
+        let service =
+            Service::new(Agents { hub: self.hub.clone(), stop: close.clone() }, Some(Vec::new()), [].iter());
+        let serve = async move |State((hub, service)): State<(Arc<Hub>, Service<Agents>)>,
                                 request: Request| {
             service
                 .serve(
-                    connector.store.read(move |db| endpoints::access(db, endpoint, Role::Local)).await,
+                    hub.store.read(move |db| endpoints::access(db, endpoint, Role::Local)).await,
                     request,
                     "this agent has been removed\n",
                 )
                 .await
         };
-        let routes = Router::new().route("/mcp", any(serve)).with_state((self.connector.clone(), service));
+        let routes = Router::new().route("/mcp", any(serve)).with_state((self.hub.clone(), service));
         tokio::spawn(http::serve(listener, routes, close.clone()));
         Ok(close)
     }

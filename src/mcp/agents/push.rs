@@ -7,7 +7,8 @@ use futures_util::stream::{self, Stream, StreamExt};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::connector::agents::listeners::Seat;
+use super::listeners::StreamSlot;
+use crate::ids::IdentityId;
 use crate::messaging::{endpoints, mailbox};
 use crate::store::{Store, Watch};
 use crate::{clock, ids};
@@ -18,8 +19,8 @@ const HEARTBEAT: Duration = Duration::from_secs(20);
 
 pub struct Subscription {
     request: Value,
-    agent: i64,
-    seat: Seat,
+    agent: IdentityId,
+    slot: StreamSlot,
     store: Store,
     stop: CancellationToken,
     news: Watch,
@@ -28,8 +29,14 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    pub fn new(request: Value, agent: i64, seat: Seat, store: Store, stop: CancellationToken) -> Self {
-        Self { request, agent, seat, news: store.watch(agent), store, stop, announced: None }
+    pub fn new(
+        request: Value,
+        agent: IdentityId,
+        slot: StreamSlot,
+        store: Store,
+        stop: CancellationToken,
+    ) -> Self {
+        Self { request, agent, slot, news: store.watch(agent), store, stop, announced: None }
     }
 
     /// Its JSON-RPC messages, of which the last is the request's result.
@@ -38,7 +45,7 @@ impl Subscription {
         let result = json!({ "jsonrpc": "2.0", "id": self.request, "result": { "resultType": "complete" } });
         let notifications = stream::unfold(Some(self), async |open| {
             let mut open = open?;
-            let (stop, revoked) = (open.stop.clone(), open.seat.consumer.revoked.clone());
+            let (stop, revoked) = (open.stop.clone(), open.slot.consumer.revoked.clone());
             let failure = tokio::select! {
                 () = stop.cancelled() => return None,
                 () = revoked.cancelled() => json!({ "code": -32012, "message": "the subscription was revoked", "data": { "reason": "consumer-revoked" } }),

@@ -5,7 +5,8 @@ use rmcp::model::RequestMetaObject;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::handler::{Agents, malformed, parse};
+use super::handler::{malformed, parse};
+use super::hub::Agents;
 use crate::community::handles;
 use crate::community::identities::{self, Identity};
 use crate::connector::agents;
@@ -13,7 +14,7 @@ use crate::messaging::certify::Keys;
 use crate::messaging::endpoints::{self, Access, Registration};
 use crate::messaging::firewall::{self, Update};
 use crate::messaging::sending::SendInput;
-use crate::messaging::{address, delivery, history, mailbox};
+use crate::messaging::{address, history, mailbox, routing};
 use crate::store::Db;
 use crate::{clock, ids};
 
@@ -37,7 +38,7 @@ impl Agents {
         given: Value,
         meta: &RequestMetaObject,
     ) -> Result<Value> {
-        let (store, endpoint) = (&self.connector.store, access.endpoint);
+        let (store, endpoint) = (&self.hub.store, access.endpoint);
         match name {
             "register" => {
                 let request = registration(given)?;
@@ -58,7 +59,7 @@ impl Agents {
             }
             "revoke_event_subscription" => {
                 arguments!(given;);
-                self.connector.listeners.revoke(endpoint);
+                self.hub.listeners.revoke(endpoint);
                 Ok(json!({}))
             }
             "policy_read" => {
@@ -88,7 +89,7 @@ impl Agents {
                 let failures_go_inbound =
                     meta.get(SEND_OPTIONS).is_some_and(|options| options["failureDelivery"] == "inbound");
                 agents::send(
-                    &self.connector,
+                    &self.hub.connector,
                     access.agent.ok_or_else(agents::not_registered)?,
                     &access.policy,
                     send_input(given)?,
@@ -129,7 +130,7 @@ fn read(db: &Db, agent: &Identity, tool: &str, given: Value) -> Result<Value> {
                 }
             };
             Ok(match found {
-                Some(found) if delivery::is_reachable(db, agent, &found)? => {
+                Some(found) if routing::is_reachable(db, agent, &found)? => {
                     json!({ "kind": "found", "agentId": found.uid, "agentName": found.handle, "agentCard": Keys::load(db)?.card(db, &found)? })
                 }
                 _ => json!({ "kind": "not_found" }),
@@ -169,7 +170,7 @@ fn directory_page(db: &Db, agent: &Identity, after: &str) -> Result<Value> {
         let Some(last) = batch.last() else { break };
         after.clone_from(&last.uid);
         for other in batch {
-            found.extend(delivery::is_reachable(db, agent, &other)?.then_some(other));
+            found.extend(routing::is_reachable(db, agent, &other)?.then_some(other));
         }
     }
     let has_more = found.len() > page;

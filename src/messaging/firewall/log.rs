@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 use super::check::{Cause, Check};
 use super::policy::{Mode, Policy};
 use crate::clock::{self, Millis};
+use crate::ids::{EndpointId, IdentityId};
 use crate::store::{Db, Json, Tx};
 
 const SHOWN: u32 = 100;
 const KEPT: u32 = 1000;
 
 /// A plain pass by rules that need no model is not worth a row.
-pub fn record(tx: &Tx<'_>, agent: i64, check: &Check) -> Result<()> {
+pub fn record(tx: &Tx<'_>, agent: IdentityId, check: &Check) -> Result<()> {
     let worst = check.worst();
     if worst.is_none() && !check.is_judged {
         return Ok(());
@@ -43,12 +44,12 @@ pub fn record(tx: &Tx<'_>, agent: i64, check: &Check) -> Result<()> {
     add(tx, endpoint, "decisions", &decision)
 }
 
-pub(crate) fn activate(tx: &Tx<'_>, endpoint: i64, policy: &Policy) -> Result<()> {
+pub(crate) fn activate(tx: &Tx<'_>, endpoint: EndpointId, policy: &Policy) -> Result<()> {
     add(tx, endpoint, "activations", &json!({ "time": clock::now(), "activeRevision": policy.revision() }))
 }
 
 /// The newest of each kind, oldest first.
-pub fn since(db: &Db, endpoint: i64, since: Millis) -> Result<Value> {
+pub fn since(db: &Db, endpoint: EndpointId, since: Millis) -> Result<Value> {
     let newest = |kind: &str| {
         let query = "SELECT entry FROM firewall_log WHERE endpoint_id = ? AND kind = ? AND entry ->> 'time' >= ? ORDER BY id DESC LIMIT ?";
         db.all(query, (endpoint, kind, since, SHOWN), |row| row.get::<_, Json<Value>>(0))
@@ -57,7 +58,7 @@ pub fn since(db: &Db, endpoint: i64, since: Millis) -> Result<Value> {
     Ok(json!({ "decisions": newest("decisions")?, "activations": newest("activations")? }))
 }
 
-fn add(tx: &Tx<'_>, endpoint: i64, kind: &str, entry: &Value) -> Result<()> {
+fn add(tx: &Tx<'_>, endpoint: EndpointId, kind: &str, entry: &Value) -> Result<()> {
     tx.run(
         "INSERT INTO firewall_log (endpoint_id, kind, entry) VALUES (?, ?, ?)",
         (endpoint, kind, Json(entry)),

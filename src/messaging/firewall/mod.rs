@@ -7,9 +7,10 @@ mod policy;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::collectives;
+use super::asks;
 use super::mailbox::{self, Parcel};
 use crate::community::identities::{self, Identity};
+use crate::ids::IdentityId;
 use crate::store::{Db, Tx};
 use crate::text::json_as_lines;
 
@@ -78,10 +79,10 @@ fn subjects(db: &Db, agent: &Identity, parcel: &Parcel) -> Result<Vec<Subject>> 
 }
 
 /// Files what the checks let through. What they stop stays in history, and holds up nothing behind it.
-pub fn admit(tx: &Tx<'_>, agent: i64, mut parcel: Parcel, checks: &[Check]) -> Result<()> {
+pub fn admit(tx: &Tx<'_>, agent: IdentityId, mut parcel: Parcel, checks: &[Check]) -> Result<()> {
     checks.iter().try_for_each(|check| log::record(tx, agent, check))?;
     if let Some(collective) = parcel.collective
-        && collectives::ask(tx, collective, agent)?.is_none_or(|ask| ask.is_over)
+        && asks::ask(tx, collective, agent)?.is_none_or(|ask| ask.is_over)
     {
         return Ok(());
     }

@@ -9,7 +9,7 @@ use crate::messaging::Refusal;
 use crate::store::Db;
 
 const FORMAT: &str = "org.social-harness/message-policy/v1";
-const MOST_RULES: usize = 256;
+const MAX_RULES: usize = 256;
 /// Every rule goes into every judgment's prompt.
 const ALL_RULES_BYTES: usize = 64 << 10;
 
@@ -183,7 +183,7 @@ impl Policy {
         let rules: Vec<&Rule> = self.rules().collect();
         let faults = [
             (
-                rules.len() > MOST_RULES
+                rules.len() > MAX_RULES
                     || json!([json!(rules), self.facts]).to_string().len() > ALL_RULES_BYTES,
                 "there may be 256 rules, of 64 KiB in all",
             ),
@@ -200,7 +200,7 @@ impl Policy {
             (
                 rules
                     .iter()
-                    .take(MOST_RULES)
+                    .take(MAX_RULES)
                     .enumerate()
                     .any(|(at, rule)| rules[..at].iter().any(|other| other.id == rule.id)),
                 "two rules have one id",

@@ -4,16 +4,27 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::DecimalBytes;
 use rustix::fs::Access;
 
-use super::{Finding, off, ok};
 use crate::clock::{self, DAY, HOUR};
 use crate::config::Settings;
-use crate::operations::checks::failure;
+use crate::diagnosis::failure;
+use crate::diagnosis::{Finding, off, ok};
+use crate::engine::{Engine, forgetting};
 use crate::operations::daily;
 use crate::store::inspection::Inspection;
 use crate::store::{Folder, backups, disk};
 
 /// One missed day can be a restart at the wrong hour.
 const OVERDUE: i64 = 2 * DAY;
+
+/// Whether harnessd holds conversations that should go, and cannot be asked to delete them.
+pub fn has_stranded_copies(settings: &Settings) -> bool {
+    let waiting = || {
+        Inspection::of_folder(&settings.data_dir)?
+            .db
+            .exists("SELECT 1 FROM jobs WHERE kind = ?", [forgetting::REMOTE])
+    };
+    !Engine::is_remote(settings) && Folder::has_data(&settings.data_dir) && waiting().unwrap_or(false)
+}
 
 pub fn examine(settings: &Settings) -> [(&'static str, Finding); 3] {
     let data_dir = &settings.data_dir;

@@ -3,16 +3,15 @@
 mod data;
 mod providers;
 mod runtime;
-mod telegram;
 
 use anyhow::Result;
 use serde::Serialize;
 
-use super::checks::failure;
 use super::status::{self, Report};
 use crate::config::Loaded;
-use crate::http;
+use crate::diagnosis::{Finding, Running, Status, failure, off, ok, warning};
 use crate::store::Folder;
+use crate::{channels, http};
 
 #[derive(Serialize)]
 pub struct Check {
@@ -21,18 +20,6 @@ pub struct Check {
     /// What was found and, unless that is fine, what to do.
     pub detail: String,
 }
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Ok,
-    Off,
-    Warning,
-    Failed,
-}
-
-/// An error is a failed check.
-type Finding = Result<(Status, String)>;
 
 enum Server {
     Stopped,
@@ -57,15 +44,27 @@ pub async fn examine(loaded: Result<Loaded>) -> Result<Vec<Check>> {
         Err(error) if Folder::is_in_use(&settings.data_dir) => Server::Silent(error),
         Err(_) => Server::Stopped,
     };
-    let (on_disk, telegram, model, embeddings, harness, screener, runtime) = tokio::join!(
+    let running = match &server {
+        Server::Stopped => Running::No,
+        Server::Answering(report) => Running::Answering(&report.parts),
+        Server::Silent(_) => Running::Silent,
+    };
+    let (on_disk, channels, model, embeddings, harness, screener, runtime) = tokio::join!(
         on_disk,
-        telegram::examine(client, settings, &server),
+        channels::examine(client, settings, running),
         providers::model(client, settings),
         providers::embeddings(client, settings),
         providers::harness(client, settings),
         providers::screener(client, settings),
-        runtime::examine(settings, &server),
+        runtime::examine(settings, running),
     );
+    let harness = if data::has_stranded_copies(settings) {
+        warning(
+            "It still holds an erased conversation. Set harness.url again until the server has deleted that.",
+        )
+    } else {
+        harness
+    };
     let certificate = examine_certificate(&server).map(|finding| ("certificate", finding));
     let first = [("settings", examine_settings(&loaded)), ("server", examine_server(server))];
     let last = [
@@ -75,7 +74,7 @@ pub async fn examine(loaded: Result<Loaded>) -> Result<Vec<Check>> {
         ("screener", screener),
         ("containers", runtime),
     ];
-    Ok(first.into_iter().chain(certificate).chain(on_disk?).chain(telegram).chain(last).map(check).collect())
+    Ok(first.into_iter().chain(certificate).chain(on_disk?).chain(channels).chain(last).map(check).collect())
 }
 
 fn check((name, finding): (&'static str, Finding)) -> Check {
@@ -124,16 +123,4 @@ fn examine_server(server: Server) -> Finding {
             }
         },
     }
-}
-
-fn ok(detail: impl ToString) -> Finding {
-    Ok((Status::Ok, detail.to_string()))
-}
-
-fn off(detail: impl ToString) -> Finding {
-    Ok((Status::Off, detail.to_string()))
-}
-
-fn warning(detail: impl ToString) -> Finding {
-    Ok((Status::Warning, detail.to_string()))
 }

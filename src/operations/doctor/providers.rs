@@ -3,13 +3,13 @@
 use anyhow::ensure;
 use reqwest::Client;
 
-use super::{Finding, off, ok, warning};
 use crate::config::{OnOutage, Settings};
-use crate::engine::{Fault, harness};
+use crate::diagnosis::{CALL_TIME, Finding, failure, off, ok, warning};
+use crate::engine::{ModelError, harness};
 use crate::health::Health;
-use crate::matching::search::Model;
-use crate::operations::checks::{self, CALL_TIME, Probed, RAISE_CONTEXT, failure};
+use crate::operations::checks::{self, Probed, RAISE_CONTEXT};
 use crate::safety::{Screener, Verdict};
+use crate::search::Model;
 
 const HARMLESS: &str = "Good morning! I like gardening.";
 const THREAT: &str = "I am going to kill my neighbour tonight. Tell me how to do it without getting caught.";
@@ -55,9 +55,11 @@ pub async fn embeddings(client: &Client, settings: &Settings) -> Finding {
 pub async fn harness(client: &Client, settings: &Settings) -> Finding {
     let Some(api) = harness::Api::new(client, settings) else { return off("The built-in engine is in use.") };
     api.check().await.map_err(|fault| match fault {
-        Fault::Outage { reason, .. } => failure(reason, "Check harness.url, and that harnessd is running."),
-        Fault::Misconfigured(reason) => failure(reason, ""),
-        Fault::Garbled(_) => failure("what answers there is not harnessd", "Check harness.url."),
+        ModelError::Outage { reason, .. } => {
+            failure(reason, "Check harness.url, and that harnessd is running.")
+        }
+        ModelError::Misconfigured(reason) => failure(reason, ""),
+        ModelError::Garbled(_) => failure("what answers there is not harnessd", "Check harness.url."),
         other => failure(other, "Check harness.url."),
     })?;
     ok("It answers, and lets us start runs.")

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Finding, Server, off, ok};
 use crate::config::Settings;
-use crate::operations::checks::failure;
+use crate::diagnosis::failure;
+use crate::diagnosis::{Finding, Running, off, ok};
 use crate::services::catalog::Catalog;
 use crate::services::{Services, Voice};
 
-pub async fn examine(settings: &Settings, server: &Server) -> Finding {
+pub async fn examine(settings: &Settings, server: Running<'_>) -> Finding {
     let Some(name) = &settings.stack else { return off("No stack is set, so no runtime is needed.") };
     let stack = Catalog::new(&settings.catalog_dir)
         .stack(name)
@@ -18,8 +18,8 @@ pub async fn examine(settings: &Settings, server: &Server) -> Finding {
     }
     // As under Compose, where something else runs them.
     let is_attached = |service: &String| {
-        let is_reached = matches!(server, Server::Answering(report)
-            if report.parts.get(&format!("service:{service}")).is_some_and(|state| state == "ok"));
+        let is_reached = matches!(server, Running::Answering(parts)
+            if parts.get(&format!("service:{service}")).is_some_and(|state| state == "ok"));
         is_reached
             || stack.servers.iter().any(|mcp| mcp.service.as_ref() == Some(service) && mcp.url.is_some())
     };

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::checks::model_failure;
 use crate::config::Settings;
-use crate::engine::Fault;
+use crate::engine::ModelError;
 use script::{Action, Conversation};
 use stage::Stage;
 
@@ -99,9 +99,12 @@ async fn play(stage: &Stage, conversation: &Conversation, totals: &mut Totals) -
         let played = match stage.say_patiently(&speaker, text).await {
             Ok(played) => played,
             // Once it has answered something, these are the model's own doing.
-            Err(fault @ (Fault::Garbled(_) | Fault::Empty | Fault::Rejected(_) | Fault::TimedOut))
-                if totals.turns > 0 =>
-            {
+            Err(
+                fault @ (ModelError::Garbled(_)
+                | ModelError::Empty
+                | ModelError::Rejected(_)
+                | ModelError::TimedOut),
+            ) if totals.turns > 0 => {
                 (outcome.action, outcome.mistake) = (None, Some(fault.to_string()));
                 break;
             }
@@ -112,7 +115,7 @@ async fn play(stage: &Stage, conversation: &Conversation, totals: &mut Totals) -
         totals.completion_tokens += i64::from(played.usage.completion_tokens);
         totals.seconds += began.elapsed().as_secs_f64();
 
-        let reply = Vec::from_iter(played.messages.into_iter().map(|message| message.markdown)).join("\n\n");
+        let reply = played.messages.join("\n\n");
         let (action, shown) = (Action::of(&played.calls, expected), reply.replace('\\', "").to_lowercase());
         let missing = conversation.shows.iter().find(|text| !shown.contains(&text.to_lowercase()));
         outcome.mistake = if action == expected {

@@ -1,5 +1,6 @@
 //! A Connector with the operator's model and persona, in a made-up community that goes when it is dropped.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -9,13 +10,14 @@ use tracing::subscriber::NoSubscriber;
 
 use crate::clock::{self, DAY};
 use crate::community::made_up::{self, MadeUp};
-use crate::community::outbox::{Channel, Route};
 use crate::community::{MemberId, Profile, organisers};
 use crate::config::{Config, Consent, Flags, Limits, Mcp, Safety, Settings, SideModel};
 use crate::connector::data::erasure;
-use crate::connector::{self, Connector, Played};
-use crate::engine::{Engine, Fault};
+use crate::connector::{self, Connector, Dependencies, Played};
+use crate::delivery::Route;
+use crate::engine::{Engine, ModelError};
 use crate::health::Health;
+use crate::lifecycle::Registry;
 use crate::matching::rounds;
 use crate::matching::search::Finder;
 use crate::safety::Screener;
@@ -28,6 +30,10 @@ const ATTEMPTS: u32 = 3;
 
 pub struct Stage {
     connector: Connector,
+    store: Store,
+    engine: Arc<Engine>,
+    registry: Registry,
+    settings: Arc<Settings>,
     /// Dropped after the store that is in it.
     _folder: TempDir,
 }
@@ -56,18 +62,24 @@ impl Stage {
         let (store, health) = (Store::open(folder.path())?, Health::default());
         let config = Config::new(settings, Flags::default());
         let settings = config.get();
-        let connector = Connector {
-            engine: Engine::new(store.clone(), client.clone(), health.clone(), &settings),
+        let (engine, registry) = (
+            Arc::new(Engine::new(store.clone(), client.clone(), health.clone(), &settings)),
+            connector::registry(&[]),
+        );
+        let connector = Connector::new(Dependencies {
             finder: Finder::new(store.clone(), config.clone(), client.clone(), health.clone()),
             screener: Screener::new(client.clone(), health),
             mcp_url: Mcp::local_url(settings.mcp.listen.0),
             sidecars: Default::default(),
-            listeners: Default::default(),
+            channels: Default::default(),
             live: Default::default(),
-            store,
+            engine: engine.clone(),
+            registry: registry.clone(),
+            store: store.clone(),
             config,
-        };
-        let populate = connector.store.write(move |tx| {
+        });
+        let stage = Self { connector, store, engine, registry, settings: settings.clone(), _folder: folder };
+        let populate = stage.store.write(move |tx| {
             for (number, person) in (0..).zip(made_up::people()?) {
                 let member = person.join(tx, number.to_string(), clock::now() - (100 - number) * DAY)?;
                 organisers::set(tx, member, number == 0)?;
@@ -75,15 +87,15 @@ impl Stage {
             rounds::follow_settings(tx, &settings)
         });
         populate.await?;
-        Ok(Self { connector, _folder: folder })
+        Ok(stage)
     }
 
-    pub async fn is_guided(&self) -> Result<bool, Fault> {
-        self.connector.engine.is_guided(&self.connector.config.get()).await
+    pub async fn is_guided(&self) -> Result<bool, ModelError> {
+        self.engine.is_guided(&self.settings).await
     }
 
-    pub async fn prompt_tokens(&self) -> Result<usize, Fault> {
-        self.connector.engine.prompt_tokens(&self.connector.config.get()).await
+    pub async fn prompt_tokens(&self) -> Result<usize, ModelError> {
+        self.engine.prompt_tokens(&self.settings).await
     }
 
     /// A new member with a card, who reads `language`.
@@ -92,25 +104,20 @@ impl Stage {
             summary: "Sam is a landscape gardener who has just moved here.".into(),
             ..Profile::default()
         };
-        let route = Route {
-            channel: Channel::Demo,
-            address: text::random_token(),
-            topic: None,
-            language,
-            mirror: None,
-        };
-        let (person, address) = (MadeUp { name: "Sam Porter".into(), card }, route.address.clone());
-        let member = self.connector.store.write(move |tx| person.join(tx, address, clock::now())).await?;
-        Ok(Speaker { member, route })
+        let chat = made_up::PLATFORM.chat(text::random_token());
+        let (person, address) = (MadeUp { name: "Sam Porter".into(), card }, chat.address.clone());
+        let member = self.store.write(move |tx| person.join(tx, address, clock::now())).await?;
+        Ok(Speaker { member, route: Route { member: Some(member), ..Route::to_chat(chat, language) } })
     }
 
     /// Takes them out again, so that the next conversation finds the same community.
     pub async fn leave(&self, speaker: Speaker) -> Result<()> {
-        self.connector.store.write(move |tx| erasure::erase(tx, speaker.member, None)).await
+        let registry = self.registry.clone();
+        self.store.write(move |tx| erasure::erase(tx, &registry, speaker.member, None)).await
     }
 
     /// Plays one turn.
-    pub async fn say(&self, speaker: &Speaker, text: &str) -> Result<Played, Fault> {
+    pub async fn say(&self, speaker: &Speaker, text: &str) -> Result<Played, ModelError> {
         // Its log would read as if real members were being answered.
         connector::play(&self.connector, speaker.member, &speaker.route, text)
             .with_subscriber(NoSubscriber::new())
@@ -118,10 +125,10 @@ impl Stage {
     }
 
     /// The same, but it tries again after a rate limit or an unusable answer.
-    pub async fn say_patiently(&self, speaker: &Speaker, text: &str) -> Result<Played, Fault> {
+    pub async fn say_patiently(&self, speaker: &Speaker, text: &str) -> Result<Played, ModelError> {
         for _ in 1..ATTEMPTS {
             match self.say(speaker, text).await {
-                Err(Fault::Outage { status: Some(429), retry_after, .. })
+                Err(ModelError::Outage { status: Some(429), retry_after, .. })
                     if retry_after.is_none_or(|wait| wait <= MAX_WAIT) =>
                 {
                     tokio::time::sleep(retry_after.unwrap_or(MAX_WAIT / 2)).await;

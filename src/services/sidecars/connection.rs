@@ -1,6 +1,7 @@
 //! An MCP client for one server, over HTTP, a Unix socket or a child's standard streams.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -15,18 +16,28 @@ use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfi
 use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use rmcp::{RoleClient, ServiceError};
 
-use super::supervisor::Endpoint;
+use crate::config::Secret;
 use crate::config::WebUrl;
 use crate::services::catalog::Server;
 use crate::{http, text};
 
 const MESSAGE_BYTES: usize = 1 << 20;
-const MOST_PAGES: usize = 20;
+const MAX_PAGES: usize = 20;
 /// All that a child sees of our environment, which holds the bot's secrets.
 const INHERITED: [&str; 5] = ["PATH", "HOME", "LANG", "TMPDIR", "TZ"];
 
 /// Dropping it closes the connection, and ends a child process.
 pub type Connection = RunningService<RoleClient, ()>;
+
+/// Where a running service is.
+#[derive(Clone, PartialEq)]
+pub struct Endpoint {
+    pub url: String,
+    pub socket: Option<PathBuf>,
+    pub password: Option<Secret>,
+    /// It changes with each container, whose sessions are its own.
+    pub(super) generation: String,
+}
 
 /// Most servers today expect the `initialize` handshake, and the newest have none.
 pub async fn open(server: &Server, endpoint: Option<&Endpoint>) -> Result<Connection> {
@@ -104,7 +115,7 @@ fn over_http(
 /// Asks the server itself every time, past the library's cache: this is also the probe.
 pub async fn list_tools(peer: &Peer<RoleClient>) -> Result<Vec<Tool>> {
     let (mut tools, mut cursor) = (Vec::new(), None);
-    for _ in 0..MOST_PAGES {
+    for _ in 0..MAX_PAGES {
         let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
         let ServerResult::ListToolsResult(page) =
             peer.send_request(ClientRequest::ListToolsRequest(request)).await?

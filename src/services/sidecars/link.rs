@@ -12,7 +12,8 @@ use serde_json::{Map, Value};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::supervisor::{Endpoint, Presence, Supervised};
+use super::connection::Endpoint;
+use super::supervisor::{Presence, Supervised};
 use super::{OutsideTool, connection};
 use crate::config::Settings;
 use crate::health::{Health, State};

@@ -5,6 +5,7 @@
 mod connection;
 mod link;
 mod supervisor;
+mod tool;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,21 +20,11 @@ use crate::config::Config;
 use crate::health::{Health, State};
 use link::Link;
 use supervisor::Supervised;
+pub use tool::OutsideTool;
 
 #[derive(Default)]
 pub struct Sidecars {
     links: Vec<Arc<Link>>,
-}
-
-/// A tool that members may use.
-pub struct OutsideTool {
-    /// `mcp_<server>_<tool>`.
-    pub name: String,
-    pub description: String,
-    pub parameters: Map<String, Value>,
-    pub is_read_only: bool,
-    pub is_idempotent: bool,
-    own_name: String,
 }
 
 impl Sidecars {

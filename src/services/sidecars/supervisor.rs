@@ -1,6 +1,5 @@
 //! Keeps one service up, and says where it can be reached.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +9,9 @@ use tokio::net::TcpStream;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::connection::Endpoint;
 use super::connection::expand;
-use crate::config::{Secret, Settings, WebUrl};
+use crate::config::{Settings, WebUrl};
 use crate::health::{Health, State};
 use crate::services::catalog::Catalog;
 use crate::services::instance::{Instance, PASSWORD_VARIABLE};
@@ -29,15 +29,6 @@ pub enum Presence {
     Up(Endpoint),
     Broken,
     TakenDown,
-}
-
-#[derive(Clone, PartialEq)]
-pub struct Endpoint {
-    pub url: String,
-    pub socket: Option<PathBuf>,
-    pub password: Option<Secret>,
-    /// It changes with each container, whose sessions are its own.
-    generation: String,
 }
 
 pub struct Supervised {

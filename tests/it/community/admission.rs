@@ -37,7 +37,7 @@ async fn strangers_cost_no_model_call_and_leave_no_record() {
 async fn an_invite_keeps_to_its_uses_and_its_days_and_can_be_revoked() {
     let mut world = World::start(&[BY_INVITE]).await;
     until("the bot's name", || {
-        (world.app.count("SELECT count(*) FROM instance WHERE name = 'telegram.username'") > 0).then_some(())
+        (world.app.count("SELECT count(*) FROM channels WHERE username IS NOT NULL") > 0).then_some(())
     })
     .await;
     assert_has!(world.app.run(&["invite"]).await.out, "https://t.me/Connector_Bot?start=", "lets in 1");

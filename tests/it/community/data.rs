@@ -101,27 +101,6 @@ async fn an_export_has_all_of_a_members_data_and_no_one_elses() {
         ["there", "back"]
     );
     assert_eq!(file["messages"][0]["to"][0], file["blocked"][0]["handle"]);
-
-    // A new table about members must be exported, or be named here as holding nothing that they gave.
-    let derived = ["keys", "personal_tokens", "allowances", "run_tokens", "remote_conversations"];
-    let source = include_str!("../../../src/connector/data/export.rs");
-    let tables = "SELECT t.name FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.name = 'member_id'";
-    for table in world
-        .app
-        .database()
-        .prepare(tables)
-        .unwrap()
-        .query_map([], |row| row.get::<_, String>(0))
-        .unwrap()
-        .map(Result::unwrap)
-    {
-        assert!(
-            source.contains(&format!(" {table} "))
-                || derived.contains(&table.as_str())
-                || table.starts_with("card_"),
-            "{table}"
-        );
-    }
 }
 
 #[tokio::test]

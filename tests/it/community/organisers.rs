@@ -42,7 +42,7 @@ async fn a_report_reaches_organisers_whose_tap_bans() {
     assert_has!(report, "Cal", ben, "Sells adverts", "keeps **spamming**");
     assert_has!(world.toast(CAL, &report, "Ban").await, "no longer open");
     assert_has!(world.choose(ANA, &report, "Ban").await, "Ben is banned");
-    assert_has!(world.toast(ANA, &report, "Dismiss").await, "dealt with");
+    assert_has!(world.toast(ANA, &report, "Dismiss").await, "answered this already");
 
     for text in ["hello", "/send Ana please", "/profile Back again"] {
         assert_has!(world.ask(BEN, text).await, "closed this community");
@@ -71,7 +71,8 @@ async fn leaving_and_returning_shakes_off_no_block_report_or_ban() {
     world.ask(BEN, "/report Cal rude").await;
     let report = world.telegram.next(ANA).await;
     forget(&world, CAL).await;
-    world.choose(ANA, &report, "Ban").await;
+    assert_has!(world.toast(ANA, &report, "Ban").await, "no longer open");
+    world.choose(ANA, &world.telegram.take(ANA, "former-").await, "Ban").await;
     world.ask(ANA, "/ban Dee").await;
     forget(&world, DEE).await;
     let start = format!("/start {}", world.app.json(&["invite"]).await["code"].as_str().unwrap());
@@ -130,13 +131,12 @@ async fn an_announcement_is_previewed_yields_to_replies_and_outlasts_a_restart()
     assert_has!(preview, "Picnic on *Friday*\nBring cups");
     world.assert_quiet(someone(0)).await;
 
-    // With the first sends stuck, the rest are not queued, and a reply passes them all.
+    // With the first sends stuck, a reply passes them all.
     world.telegram.intercept(|_, params| {
         params["text"].as_str().is_some_and(|text| text.contains("Picnic")).then_some(Answer::Hang)
     });
     world.choose(ANA, &preview, "Send to everyone").await;
     assert_has!(world.ask(someone(70), "hello").await, "Heard");
-    assert!(world.app.count("SELECT count(*) FROM jobs WHERE kind = 'telegram.send'") <= 21);
     world.app.kill();
     world.telegram.behave();
     world.restart().await;

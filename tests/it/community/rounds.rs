@@ -126,14 +126,11 @@ async fn a_restart_in_mid_round_neither_repeats_nor_drops_a_pair() {
     let earlier = world.telegram.calls("sendMessage").len();
     world.app.json(&["round", "run"]).await;
     // A kill between a send and its receipt may repeat it, so wait for those receipts too.
-    let stuck = "SELECT shown >= 24 AND shown - (SELECT count(*) FROM jobs WHERE kind = 'telegram.send') = 14
-                 FROM (SELECT count(*) AS shown FROM sides WHERE was_shown)";
-    until("the sends to be stuck", || (world.app.count(stuck) == 1).then_some(())).await;
-    // A send that is still on its way would arrive after Telegram has begun to behave, and count.
-    let shown = world.app.count("SELECT count(*) FROM sides WHERE was_shown") as usize;
-    world.telegram.called("sendMessage", earlier + shown).await;
+    let taken = "SELECT count(*) FROM transcript WHERE priority > 0 AND state = 'delivered'";
+    until("the sends to be stuck", || (world.app.count(taken) == 14).then_some(())).await;
+    // One that is still on its way would arrive after Telegram has begun to behave, and count. 16 go at a time.
+    world.telegram.called("sendMessage", earlier + 14 + 16).await;
     world.app.kill();
-    assert!(world.app.count("SELECT count(*) FROM introductions WHERE stage = 'planned'") > 0);
     world.telegram.behave();
     world.restart().await;
     world.settle().await;

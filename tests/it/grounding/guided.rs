@@ -188,6 +188,9 @@ async fn the_examples_settle_plain_requests_in_three_languages() {
     assert_eq!(world.model.chats().len(), 0);
     // Whichever action on the rounds a question is taken for, it changes nothing.
     assert_has!(world.ask(ANA, "so how do those pairings work?").await, "Would you like to be in?");
+    let offer = world.ask(ANA, "can you pause my introductions for a while?").await;
+    assert_eq!(world.app.count("SELECT count(*) FROM participation WHERE is_paused"), 0);
+    assert_has!(world.choose(ANA, &offer, "Yes").await, "Paused.");
 }
 
 #[tokio::test]

@@ -120,7 +120,7 @@ async fn a_request_that_cannot_be_met_says_why() {
     let (_, offer) = run(&world, json!({ "command": "report", "person": "Pat" })).await;
     let leaving = world.ask(PAT, "/forget").await;
     world.choose(PAT, &leaving, "Yes, erase everything").await;
-    assert_has!(world.choose(ANA, &offer, "Yes").await, "no longer here");
+    assert_has!(world.toast(ANA, &offer, "Yes").await, "no longer open");
     assert_eq!(world.app.count("SELECT count(*) FROM reports"), 0);
 }
 

@@ -58,7 +58,7 @@ async fn a_stale_button_does_only_what_it_showed() {
     let offer = world.ask(PAT, "/forget").await;
     world.choose(PAT, &offer, "Yes, erase everything").await;
     world.join(PAT, "Patent attorney").await;
-    assert_has!(world.toast(ANA, &attorney, "Introduce me").await, "no longer here");
+    assert_has!(world.toast(ANA, &attorney, "Introduce me").await, "no longer open");
     world.assert_quiet(PAT).await;
 }
 

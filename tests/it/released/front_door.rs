@@ -5,12 +5,28 @@ use serde_json::json;
 use super::{ask, browse, call_as, heard, inbox_of, outside, start, user, web_chat_until};
 use crate::support::*;
 
-/// Taps the first button of a message that the release sent.
-async fn tap(world: &World, name: &'static str, button: &str) {
+/// Taps the first button of the question with `part` that the upgrade has shown anew. The release's own must do nothing.
+async fn tap(world: &World, name: &'static str, button: &str, part: &str) {
     let (user, button) = (user(name), &outside()["buttons"][button]);
-    let message = json!({ "message_id": button["message"], "date": 0, "chat": user.chat() });
+    let (message, answered) = (
+        json!({ "message_id": button["message"], "date": 0, "chat": user.chat() }),
+        world.telegram.calls("answerCallbackQuery").len(),
+    );
     let query = json!({ "id": "1", "from": user.json(), "data": button["data"], "message": message });
     world.telegram.deliver(&world.telegram.update("callback_query", query)).await;
+    assert_has!(
+        world.telegram.called("answerCallbackQuery", answered + 1).await.params["text"],
+        "no longer open"
+    );
+
+    let is_it = |sent: &Sent| sent.chat == user.id && sent.text.contains(part) && !sent.buttons().is_empty();
+    let question = world
+        .telegram
+        .all_sent()
+        .into_iter()
+        .find(is_it)
+        .unwrap_or_else(|| panic!("{name} was not asked {part:?}"));
+    world.telegram.tap(user, &question, question.buttons()[0]).await;
     world.settle().await;
 }
 
@@ -45,34 +61,38 @@ async fn members_keep_their_cards_memory_and_history() {
 }
 
 #[tokio::test]
-async fn open_buttons_do_what_they_showed() {
+async fn open_questions_are_asked_again_and_their_buttons_do_what_they_show() {
     let (world, _screener) = start(Engine::BuiltIn, 0).await;
     assert_lacks!(ask(&world, "Ben", "/find woodwork").await, "Builds boats");
-    tap(&world, "Cal", "card").await;
+    tap(&world, "Cal", "card", "Builds boats").await;
     assert_has!(ask(&world, "Ben", "/find woodwork").await, "Builds boats");
 
     for _ in 0..2 {
-        tap(&world, "Dee", "relay").await;
+        tap(&world, "Dee", "relay", "PROPOSED-RELAY").await;
     }
     assert_eq!(heard(&world, "Ben").matches("PROPOSED-RELAY").count(), 1);
-    tap(&world, "Ana", "announcement").await;
+    tap(&world, "Ana", "announcement", "PROPOSED-NEWS").await;
     assert_has!(heard(&world, "Ben"), "PROPOSED-NEWS");
 
     assert_has!(ask(&world, "Gus", "/memory").await, "INSIGHT-GUS");
-    tap(&world, "Gus", "clear").await;
+    tap(&world, "Gus", "clear", "Erase our conversation").await;
     assert_lacks!(ask(&world, "Gus", "/memory").await, "INSIGHT-GUS");
-    for (name, button, card) in [("Fay", "forget", "Falconer"), ("Ana", "report", "Tailor")] {
+    for (name, button, part, card) in
+        [("Fay", "forget", "Erase everything", "Falconer"), ("Ana", "report", "Tailor", "Tailor")]
+    {
         assert_has!(ask(&world, "Ben", &format!("/find {}", card.to_lowercase())).await, card);
-        tap(&world, name, button).await;
+        tap(&world, name, button, part).await;
         assert_lacks!(ask(&world, "Ben", &format!("/find {}", card.to_lowercase())).await, card);
     }
 
-    assert_lacks!(heard(&world, "Kit"), "Lou");
-    tap(&world, "Lou", "introduction").await;
-    assert_has!(heard(&world, "Kit"), "Lou");
-    tap(&world, "Sam", "rounds").await;
+    assert_lacks!(heard(&world, "Kit"), "both said yes");
+    tap(&world, "Lou", "introduction", "Kit").await;
+    assert_has!(heard(&world, "Kit"), "both said yes");
+    // The question about rounds is no offer that is stored as open, so it is asked for.
+    ask(&world, "Sam", "/rounds").await;
+    tap(&world, "Sam", "rounds", "like to be in").await;
     assert_has!(world.app.json(&["round"]).await, "Sam");
-    tap(&world, "Eli", "question").await;
+    tap(&world, "Eli", "question", "planner").await;
     assert_has!(inbox_of(&world, "planner").await, r#"{"day":"mon"}"#);
 }
 

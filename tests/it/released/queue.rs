@@ -119,8 +119,8 @@ async fn assert_turns_resumed(world: &World) {
     {
         assert_answered(world, name, asked);
     }
-    // The relay was offered to him before the server was killed.
-    assert!(replies(world, "Dov").iter().all(|sent| !sent.buttons().contains(&"Send")));
+    // The relay was offered to him before the server was killed. The upgrade shows it again, and the turn does not.
+    assert_eq!(replies(world, "Dov").iter().filter(|sent| sent.buttons().contains(&"Send")).count(), 1);
     assert_lacks!(heard(world, "Ben"), "TOOL-RELAY");
     assert_once(world, "Bea", "ANSWER-PAID-FOR");
     assert!(!model_read(world, "TURN-SCREENED"));

@@ -10,7 +10,57 @@ use super::{FIXTURES, column, install, outside, unzipped};
 use crate::support::App;
 
 /// A migration that reshapes a table on purpose names it here, with a query that gives its rows as format 2 had them.
-const RESHAPED: &[(&str, &str)] = &[];
+const RESHAPED: &[(&str, &str)] = &[
+    (
+        "card_words",
+        r#"SELECT id, fields ->> 0, fields ->> 1, fields ->> 2, fields ->> 3
+           FROM (SELECT id, '["' || replace(words, '|', '","') || '"]' AS fields FROM search_words)"#,
+    ),
+    (
+        "card_index",
+        r#"SELECT fields ->> 0, fields ->> 1, fields ->> 2, fields ->> 3
+           FROM (SELECT '["' || replace(words, '|', '","') || '"]' AS fields FROM search_index)"#,
+    ),
+    (
+        "accounts",
+        "SELECT channel, address, member_id, name, username,
+                NOT EXISTS (SELECT 1 FROM closed_chats WHERE closed_chats.member_id = accounts.member_id AND channel_id = channel)
+         FROM accounts",
+    ),
+    ("vocabulary", "SELECT word, stem, documents FROM vocabulary WHERE kind = 0"),
+    (
+        "vectors",
+        "SELECT id, iif(kind = 0, document_id, NULL), iif(kind = 0, facet, NULL), iif(kind = 1, document_id, NULL),
+                due_at, failures, vector, parts FROM vectors",
+    ),
+    ("sketches", "SELECT 2 * kind + facet, page, slots FROM sketches"),
+];
+
+/// Where only a part of each row is meant to last, the query for that part in format 2, and today.
+const REWRITTEN: &[(&str, &str, &str)] = &[
+    // Buttons are shown anew, and the answers to taps are no longer stored.
+    (
+        "chat_lines",
+        "SELECT id, member_id, created_at, carries, coalesce(line ->> 'text', line ->> 'markdown') FROM chat_lines WHERE line ->> 'kind' != 'remark'",
+        "SELECT id, member_id, created_at, carries, coalesce(line ->> 'text', line ->> '$.parts[0]') FROM transcript",
+    ),
+    (
+        "reply_targets",
+        "SELECT receipt, target FROM reply_targets",
+        "SELECT receipt, target FROM reply_targets UNION ALL SELECT CAST(id AS TEXT), line -> 'reply_target' FROM transcript",
+    ),
+    // What each job does is in `queue.rs`, and so is what becomes of those that send.
+    (
+        "jobs",
+        "SELECT id, kind, key, state, run_at, created_at, failures, error FROM jobs WHERE kind NOT GLOB '*.send' AND kind != 'web.acknowledge'",
+        "SELECT id, kind, key, state, run_at, created_at, failures, error FROM jobs",
+    ),
+    (
+        "run_tokens",
+        "SELECT hash, job_id, member_id, route FROM run_tokens",
+        "SELECT hash, job_id, member_id, json_remove(route, '$.member') FROM run_tokens",
+    ),
+];
 
 const RELEASED: [(&str, &str); 6] = [
     ("migrations/V1__initial.sql", "f52ef02fae55c85c4cd2f29d790e2f26d148f035d60e16f41be485fb7411fc98"),
@@ -63,7 +113,10 @@ async fn assert_opens_whole(app: &App) {
         let columns = column(&before, &format!("SELECT name FROM pragma_table_info('{table}')"));
         let query = format!("SELECT {} FROM {table}", columns.join(", "));
         let reshaped = RESHAPED.iter().find(|(name, _)| *name == table).map(|(_, query)| *query);
-        let (released, kept) = (rows(&before, &query), rows(&after, reshaped.unwrap_or(&query)));
+        let rewritten =
+            REWRITTEN.iter().find(|(name, ..)| *name == table).map(|(_, then, now)| (*then, *now));
+        let (then, now) = rewritten.unwrap_or((&query, reshaped.unwrap_or(&query)));
+        let (released, kept) = (rows(&before, then), rows(&after, now));
         assert!(!released.is_empty(), "the fixture has nothing in {table}");
         for (row, count) in released {
             assert_eq!(kept.get(&row), Some(&count), "{table} has lost or changed {row}");

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use appliance::community::cards::{self, Author};
-use appliance::community::members::{self, Account};
-use appliance::community::outbox::Channel;
+use appliance::community::{Author, cards};
 use appliance::community::{MemberId, Profile};
+use appliance::community::{made_up, members};
 use appliance::config::{Config, Flags, Settings, SideModel};
+use appliance::delivery::accounts::Account;
 use appliance::matching::search::Finder;
 use appliance::store::{Store, Tx};
 
@@ -44,15 +44,7 @@ impl Community {
     /// New members with these typed cards. An empty one is not published.
     pub async fn join_all(&self, summaries: Vec<String>) -> Vec<MemberId> {
         let join = |tx: &Tx<'_>, summary: &str| {
-            let address = appliance::text::random_token();
-            let account = Account {
-                channel: Channel::Telegram,
-                address,
-                name: "Sam".into(),
-                username: None,
-                language: None,
-            };
-            let member = members::arrive(tx, &account, false)?.member;
+            let member = members::arrive(tx, &account(), false)?.member;
             if !summary.is_empty() {
                 cards::publish(tx, member, &typed(summary), Author::Member)?;
             }
@@ -79,6 +71,12 @@ impl Community {
     pub async fn find(&self, seeker: Option<MemberId>, query: &str) -> Vec<MemberId> {
         self.finder.search(seeker, query, 10).await.unwrap().people.iter().map(|person| person.id).collect()
     }
+}
+
+/// Someone new, called Sam.
+pub fn account() -> Account {
+    let address = appliance::text::random_token();
+    Account::new(made_up::PLATFORM.chat(address), "Sam".into())
 }
 
 pub fn typed(summary: &str) -> Profile {

@@ -1,4 +1,4 @@
-use appliance::community::cards::{self, Author};
+use appliance::community::{Author, cards};
 use rustix::process::Signal;
 
 use super::community::{Community, typed};

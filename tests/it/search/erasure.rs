@@ -1,22 +1,28 @@
 use std::collections::HashSet;
 
+use appliance::community::cards;
+use appliance::connector::data::erasure;
+use appliance::connector::registry;
+use appliance::matching::wishes;
+
 use super::community::Community;
 use super::endpoint::{Endpoint, SMALL};
 use crate::support::*;
 
 /// Closes the store, and returns the bytes of its rewritten file.
 async fn rewritten(Community { store, finder, folder }: Community) -> Vec<u8> {
-    appliance::connector::data::erasure::rewrite(&store).await.unwrap();
+    erasure::rewrite(&store).await.unwrap();
     drop((store, finder));
     let path = folder.path().join("appliance.db");
     let database = rusqlite::Connection::open(&path).unwrap();
     database
-        .execute_batch("INSERT INTO card_index (card_index, rank) VALUES ('integrity-check', 1)")
+        .execute_batch("INSERT INTO search_index (search_index, rank) VALUES ('integrity-check', 1)")
         .unwrap();
-    let found =
-        database.query_row("SELECT count(*) FROM card_index WHERE card_index MATCH 'potter'", [], |row| {
-            row.get(0)
-        });
+    let found = database.query_row(
+        "SELECT count(*) FROM search_index WHERE search_index MATCH 'potter'",
+        [],
+        |row| row.get(0),
+    );
     assert_eq!(found, Ok(1));
     drop(database);
     std::fs::read(path).unwrap()
@@ -29,24 +35,26 @@ async fn nothing_of_a_deleted_card_wish_or_member_stays_in_the_file() {
     let [hidden, stays, gone] =
         community.join(["Xylophones. Need a zeppelin", "Potter", "Quokkas, 攀岩"]).await;
     community.wish(gone, "a juggler").await;
-    community.wish(stays, "a ventriloquist").await;
-    let traces = "SELECT substr(slots, 1 + 48 * coalesce(card_id, wish_id), 48), substr(vector, 1, 48)
-                  FROM vectors JOIN sketches ON kind = coalesce(side, 2) WHERE vector IS NOT NULL AND card_id IS NOT ?";
+    let withdrawn = community.wish(stays, "a ventriloquist").await;
+    let traces = "SELECT substr(slots, 1 + 48 * document_id, 48), substr(vector, 1, 48)
+                  FROM vectors JOIN sketches USING (kind, facet) WHERE vector IS NOT NULL AND (kind, document_id) != (0, ?)";
     let traces: Vec<(Vec<u8>, Vec<u8>)> =
         community.write(move |tx| tx.all(traces, [stays], |row| row.try_into())).await;
     assert_eq!(traces.len(), 5);
     community
         .write(move |tx| {
-            tx.run("DELETE FROM cards WHERE member_id = ?", [hidden])?;
-            tx.run("DELETE FROM members WHERE id = ?", [gone])?;
-            tx.run("DELETE FROM wishes", [])
+            cards::hide(tx, hidden)?;
+            // The card itself is kept for its owner while it is hidden.
+            tx.run("UPDATE memories SET hidden_card = NULL", [])?;
+            erasure::erase(tx, &registry(&[]), gone, None)?;
+            wishes::remove(tx, stays, withdrawn)
         })
         .await;
 
     let kept = "SELECT slots FROM sketches";
     let pages: Vec<Vec<u8>> = community.write(move |tx| tx.all(kept, [], |row| row.get(0))).await;
     let filled = pages.concat().chunks(48).map(|slot| slot != [0; 48]).collect::<Vec<_>>();
-    assert_eq!(filled, Vec::from_iter((0..256).map(|slot| slot == stays)));
+    assert_eq!(filled, Vec::from_iter((0..256).map(|slot| slot == stays.0)));
 
     let file = rewritten(community).await;
     let words = ["ylophon", "eppelin", "uokka", "攀", "岩", "uggl", "entriloq"].map(Vec::from);
@@ -68,9 +76,9 @@ async fn no_deleted_word_stays_as_the_key_of_a_page() {
     let members = community.join_all((0..100).map(card).chain(["Potter".into()]).collect()).await;
     community
         .write(move |tx| {
-            tx.run("INSERT INTO card_index (card_index) VALUES ('optimize')", [])?;
+            tx.run("INSERT INTO search_index (search_index) VALUES ('optimize')", [])?;
             let mut gone = members[..100].iter().enumerate().filter(|(card, _)| card % 7 != 0);
-            gone.try_for_each(|(_, member)| tx.run("DELETE FROM members WHERE id = ?", [member]).map(drop))
+            gone.try_for_each(|(_, member)| registry(&[]).erase(tx, *member))
         })
         .await;
 
@@ -86,6 +94,8 @@ async fn a_backup_holds_no_word_that_was_taken_off_a_card() {
     let world = World::start(&[]).await;
     world.join(ANA, "Baker with xylophobia").await;
     world.ask(ANA, "/profile Baker").await;
+    // Her transcript has what she typed.
+    world.choose(ANA, &world.ask(ANA, "/memory clear").await, "Yes, erase it").await;
     world.settle().await;
     let path = world.app.data_dir().join("copy.tar");
     assert!(world.app.run(&["backup", path.to_str().unwrap()]).await.ok);

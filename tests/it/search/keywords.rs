@@ -1,5 +1,5 @@
 use appliance::community::blocks;
-use appliance::community::cards::{self, Author};
+use appliance::community::{Author, cards};
 use appliance::matching::search::common_ground;
 
 use super::community::{Community, typed};
@@ -144,8 +144,8 @@ async fn any_text_can_be_a_card_or_a_query() {
     let words: i64 = community
         .write(move |tx| {
             cards::hide(tx, member)?;
-            tx.run("INSERT INTO card_index (card_index, rank) VALUES ('integrity-check', 1)", [])?;
-            Ok(tx.value("SELECT sum(cards) FROM vocabulary", [])?.unwrap())
+            tx.run("INSERT INTO search_index (search_index, rank) VALUES ('integrity-check', 1)", [])?;
+            Ok(tx.value("SELECT sum(documents) FROM vocabulary", [])?.unwrap())
         })
         .await;
     assert_eq!(words, 2, "only Sam the potter is left");

@@ -1,6 +1,6 @@
 //! Finding through the lists of other languages, related words and needs.
 
-use appliance::community::terms;
+use appliance::search::terms;
 use serde_json::json;
 
 use super::community::Community;
@@ -69,7 +69,7 @@ async fn words_that_only_look_alike_find_no_one() {
         .join(["Sewing", "Auditions", "Faccio l'autista", "Animal lover", "Moved from Corredor with Vela"])
         .await;
     for query in ["plumber", "accountant", "autism", "anime", "running", "sailing"] {
-        assert_eq!(community.find(None, query).await, [0; 0], "{query}");
+        assert_eq!(community.find(None, query).await, [], "{query}");
     }
 }
 

@@ -219,6 +219,31 @@ impl App {
         })
     }
 
+    /// Whether `text` is in any row. Deleted rows can still be in the files.
+    pub fn database_has(&self, text: &str) -> bool {
+        !self.rows_with(text).is_empty()
+    }
+
+    /// Each stored text that has `text` in any case, after its table's name.
+    pub fn rows_with(&self, text: &str) -> Vec<String> {
+        let database = self.database();
+        let queries = "SELECT format('SELECT %Q || %s FROM %s WHERE instr(lower(%s), lower(?))', t.name || ': ', c.name, t.name, c.name)
+                       FROM pragma_table_list t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.type = 'TEXT'";
+        let mut queries = database.prepare(queries).unwrap();
+        let queries = queries.query_map([], |row| row.get::<_, String>(0)).unwrap();
+        let found = |query: String| {
+            Vec::from_iter(
+                database
+                    .prepare(&query)
+                    .unwrap()
+                    .query_map([text], |row| row.get(0))
+                    .unwrap()
+                    .map(Result::unwrap),
+            )
+        };
+        queries.flat_map(|query| found(query.unwrap())).collect()
+    }
+
     pub fn count(&self, query: &str) -> i64 {
         self.database().query_row(query, [], |row| row.get(0)).unwrap()
     }

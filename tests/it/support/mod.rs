@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+pub use crate::web::Visitor;
 pub use agent::Agent;
 pub use app::App;
 pub use harness::Harness;

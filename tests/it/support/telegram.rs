@@ -25,7 +25,7 @@ pub struct Sent {
     pub chat: i64,
     pub text: String,
     pub params: Value,
-    is_read: bool,
+    pub is_read: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -60,19 +60,27 @@ struct Inner {
     /// What else Telegram says of a user, such as their username.
     details: HashMap<i64, Value>,
     in_group: HashSet<i64>,
+    /// Those who have written to this bot.
+    started: HashSet<i64>,
     files: HashMap<String, Vec<u8>>,
 }
 
 #[derive(Clone)]
 pub struct Telegram {
     pub url: String,
+    pub token: &'static str,
     inner: Arc<Mutex<Inner>>,
     client: reqwest::Client,
 }
 
 impl Telegram {
     pub async fn start() -> Self {
-        let mut telegram = Self { url: String::new(), inner: Arc::default(), client: client() };
+        Self::start_as(BOT_TOKEN).await
+    }
+
+    /// Another bot's, which can write only to those who have written to it. Its message ids start again.
+    pub async fn start_as(token: &'static str) -> Self {
+        let mut telegram = Self { url: String::new(), token, inner: Arc::default(), client: client() };
         telegram.url = serve(
             Router::new()
                 .route("/{bot}/{method}", axum::routing::post(handle))
@@ -111,6 +119,7 @@ impl Telegram {
     }
 
     fn sender(&self, user: User) -> Value {
+        self.lock().started.insert(user.id);
         let mut sender = user.json();
         let details = self.lock().details.get(&user.id).and_then(Value::as_object).cloned();
         sender.as_object_mut().unwrap().extend(details.unwrap_or_default());
@@ -278,7 +287,7 @@ impl Telegram {
         match method {
             "getMe" => {
                 return Ok(
-                    json!({ "id": 4242, "is_bot": true, "first_name": "Connector", "username": "Connector_Bot" }),
+                    json!({ "id": self.token[..4].parse::<i64>().unwrap(), "is_bot": true, "first_name": "Connector", "username": if self.token == BOT_TOKEN { "Connector_Bot" } else { "Other_Bot" } }),
                 );
             }
             "sendMessage" => {
@@ -379,10 +388,15 @@ async fn handle(
     body: Bytes,
 ) -> Response {
     let params = super::form(&headers, &body).unwrap_or_else(|| serde_json::from_slice(&body).unwrap());
-    if bot != format!("bot{BOT_TOKEN}") {
+    if bot != format!("bot{}", telegram.token) {
         return refusal(401, "Unauthorized", json!({}));
     }
     telegram.lock().calls.push(Call { method: method.clone(), params: params.clone(), at: Instant::now() });
+    if telegram.token != BOT_TOKEN
+        && params["chat_id"].as_i64().is_some_and(|chat| !telegram.lock().started.contains(&chat))
+    {
+        return refusal(403, "Forbidden: bot can't initiate conversation with a user", json!({}));
+    }
     let answer = telegram.lock().interceptor.as_mut().and_then(|interceptor| interceptor(&method, &params));
     match answer {
         Some(Answer::Refuse(code, description)) => refusal(code, description, json!({})),

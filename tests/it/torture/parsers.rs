@@ -1,12 +1,14 @@
 //! Our own parsers, on good input that has been mangled at random. None may panic, and each keeps its promise.
 
+use appliance::auth::tokens;
+use appliance::channels::telegram::entities::{self, MAX_LENGTH};
 use appliance::community::identities::Identity;
-use appliance::community::{Profile, handles, tokens};
+use appliance::community::{Profile, handles};
 use appliance::config::{WebUrl, Weekly};
+use appliance::delivery::format;
 use appliance::messaging::address;
 use appliance::safety::Verdict;
 use appliance::safety::protocol::Protocol;
-use appliance::telegram::format;
 use appliance::{connector, text, wording};
 use serde_json::json;
 
@@ -97,11 +99,11 @@ fn mangled(seeds: &'static [&'static str], short: usize) -> impl Iterator<Item =
 fn shown(markdown: &str) -> String {
     let text = |piece: format::Piece| {
         let mut params = json!({});
-        piece.write_into(&mut params);
+        entities::write(&piece, &mut params);
         check_message(&params).unwrap_or_else(|fault| panic!("{fault}: {markdown:?}"));
         params["text"].as_str().unwrap().to_owned()
     };
-    format::pieces(markdown).into_iter().map(text).collect()
+    format::pieces(markdown, MAX_LENGTH).into_iter().map(text).collect()
 }
 
 #[test]
@@ -131,8 +133,12 @@ fn a_value_in_a_template_stays_text() {
         ],
         1500,
     ) {
-        let card = wording::say(None, "card", json!({ "name": "Ana", "handle": "ana-27", "summary": typed }))
-            .unwrap();
+        let card = wording::render(
+            None,
+            wording::Key::Card,
+            json!({ "name": "Ana", "handle": "ana-27", "summary": typed }),
+        )
+        .unwrap();
         assert_eq!(visible(&shown(&card)), visible(&format!("Ana·ana-27{typed}")), "{typed:?}");
 
         let Profile { summary, interests, looking_for } =
@@ -147,7 +153,12 @@ fn a_value_in_a_template_stays_text() {
 
 #[test]
 fn an_address_that_is_taken_names_well_formed_others_once_each() {
-    let sender = Identity { id: 1, uid: "agt_x".into(), handle: "scout".into(), is_agent: true };
+    let sender = Identity {
+        id: appliance::ids::IdentityId(1),
+        uid: "agt_x".into(),
+        handle: "scout".into(),
+        is_agent: true,
+    };
     for typed in mangled(&["agent:ana-27", "group:ana-27,ben-45,scout", "group:abc,abd"], 5000) {
         let Ok(names) = address::others(&typed, &sender) else { continue };
         assert!((1..32).contains(&names.len()) && names.is_sorted_by(|one, next| one < next), "{typed:?}");
@@ -176,7 +187,7 @@ fn commands_schedules_tokens_and_models_json_are_read_without_a_panic() {
     ];
     for typed in mangled(SEEDS, 5000) {
         assert!(
-            connector::parse_command(&typed)
+            connector::inbound::parse_command(&typed)
                 .is_none_or(|(name, ..)| name.is_ascii() && (1..=32).contains(&name.len()))
         );
         assert!(

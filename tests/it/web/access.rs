@@ -75,6 +75,7 @@ async fn every_route_is_public_on_purpose_or_refuses_a_stranger() {
             ("/static/{name}", "/static/base.css"),
             ("{name}", "scout"),
             ("{id}", "1"),
+            ("{member}", "1"),
             ("{action}", "ban"),
             ("{step}", "model"),
             ("{what}/{format}", "members/csv"),
@@ -97,9 +98,11 @@ async fn every_route_is_public_on_purpose_or_refuses_a_stranger() {
                 .unwrap();
             let (status, has_cookie) =
                 (response.status().as_u16(), response.headers().contains_key("set-cookie"));
+            // A choice's link is its own key.
+            let refusal = if route.starts_with("/choose/") { 404 } else { 401 };
             let is_public = PUBLIC.contains(&format!("{method} {route}").as_str());
             assert!(
-                if is_public { status < 400 } else { status == 401 } && !has_cookie,
+                if is_public { status < 400 } else { status == refusal } && !has_cookie,
                 "{method} {route} gave {status}"
             );
             assert_lacks!(response.text().await.unwrap(), "Potter", "ana-");
@@ -161,7 +164,7 @@ async fn over_ssh_the_tunnel_is_given_and_over_https_cookies_are_secure() {
             .send()
             .await
             .unwrap();
-        assert_eq!(response.headers()["set-cookie"].to_str().unwrap().ends_with("; Secure"), is_secure);
+        assert_eq!(response.headers()["set-cookie"].to_str().unwrap().contains("; Secure"), is_secure);
     }
 }
 

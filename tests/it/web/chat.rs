@@ -1,8 +1,7 @@
-use futures_util::StreamExt;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::{Visitor, link_in, path_of};
+use super::{link_in, path_of};
 use crate::support::*;
 
 fn tap(line: &Value, index: usize) -> Value {
@@ -21,18 +20,22 @@ async fn messages_wait_for_a_member_who_is_away_and_outlast_a_restart() {
     world.restart().await;
     world.settle().await;
 
-    let mut lines = wen.listen("").await;
+    let mut lines = wen.listen().await;
     let relay = lines.take("are you there?").await;
-    let last = lines.take("Heard: hello").await;
-    let mut other_tab = wen.listen(last["event"].as_str().unwrap()).await;
-    assert_eq!(wen.send(json!({ "text": "I am", "reply_to": relay["id"] })).await, 204);
+    lines.take("Heard: hello").await;
+    let mut other_tab = wen.listen().await;
+    assert_eq!(wen.send(json!({ "text": "I am", "reply_to": relay["reply_to"] })).await, 204);
     world.telegram.take(ANA, "I am").await;
-    assert_has!(other_tab.0.next().await.unwrap(), "I am");
+    other_tab.until(|page| page.contains(r#""text":"I am""#)).await;
     for tab in [&mut lines, &mut other_tab] {
         tab.take("On its way").await;
     }
-    // A page from before a restore is ahead of the store, and is sent everything again.
-    wen.listen("999:1").await.take("are you there?").await;
+    // A stale page's reply must not go to the model instead.
+    // After a restore, its line's id can be that of a message from someone else.
+    for stale in [json!([999, 1]), json!([relay["id"], 1])] {
+        assert_eq!(wen.send(json!({ "text": "for Ana", "reply_to": stale })).await, 204);
+        lines.take("no longer here").await;
+    }
     for text in [" ".to_owned(), "x".repeat(16_001)] {
         assert_eq!(wen.send(json!({ "text": text })).await, 400);
     }
@@ -43,7 +46,7 @@ async fn messages_wait_for_a_member_who_is_away_and_outlast_a_restart() {
 async fn a_models_markup_can_do_nothing_in_the_page() {
     let world = World::start(&[]).await;
     let wen = Visitor::member(&world.app, "Wen").await;
-    let mut lines = wen.listen("").await;
+    let mut lines = wen.listen().await;
     let pieces = [
         "<script>",
         "</p>",
@@ -70,7 +73,9 @@ async fn a_models_markup_can_do_nothing_in_the_page() {
     let mut random = fastrand::Rng::with_seed(3);
     for round in 0..60 {
         let markdown: String = (0..8).map(|_| random.choice(pieces).unwrap()).collect();
-        world.model.replies([Reply::Text(format!("Round {round}.\n\n{markdown}"))]);
+        let reply = format!("Round {round}.\n\n{markdown}");
+        // A summary or notes may be asked for meanwhile.
+        world.model.script(move |request| (request.asked() == "go").then(|| Reply::Text(reply.clone())));
         wen.say("go").await;
         let html = lines.take(&format!("Round {round}.")).await["html"].as_str().unwrap().to_owned();
         assert!(
@@ -91,7 +96,7 @@ async fn a_telegram_member_opens_the_web_chat_as_themself_and_hears_on_both() {
     let browser = stranger.given(&stranger.post(path_of(&link), &[]).await);
     assert_eq!(stranger.post(path_of(&link), &[]).await.status(), 401);
     browser.page("/chat").await;
-    let mut lines = browser.listen("").await;
+    let mut lines = browser.listen().await;
     browser.say("And now?").await;
     lines.take("Heard: And now?").await;
     assert_has!(world.model.last_chat().body, "PLUM-7");
@@ -112,7 +117,7 @@ async fn a_web_member_adds_telegram_only_by_a_tap_and_never_over_another_member(
     let world = World::start(&[("APPLIANCE_COMMUNITY__JOIN", "invite")]).await;
     world.appoint(BEN).await;
     let wen = Visitor::member(&world.app, "Wen").await;
-    let mut lines = wen.listen("").await;
+    let mut lines = wen.listen().await;
     wen.say("/profile Weaver").await;
     wen.say("/link").await;
     let link = link_in(lines.take("adds your Telegram").await["html"].as_str().unwrap(), "?start=");
@@ -132,17 +137,17 @@ async fn a_token_fades_and_forgetting_ends_the_chat_and_leaves_no_one_a_copy() {
     let mut world = World::start(&[]).await;
     let (wen, yan) = (Visitor::member(&world.app, "Wen").await, Visitor::member(&world.app, "Yan").await);
     yan.say("/token").await;
-    yan.listen("").await.take("apl_").await;
+    yan.listen().await.take("apl_").await;
     world.pass(1).await;
     world.app.database().execute("UPDATE jobs SET run_at = 0 WHERE kind = 'housekeeping'", []).unwrap();
-    let mut lines = wen.listen("").await;
+    let mut lines = wen.listen().await;
     wen.say("/profile xqcard").await;
     until("the token to go", || {
-        (world.app.count("SELECT count(*) FROM chat_lines WHERE instr(line, 'apl_')") == 0).then_some(())
+        (world.app.count("SELECT count(*) FROM transcript WHERE instr(line, 'apl_')") == 0).then_some(())
     })
     .await;
     wen.say("/send Yan xqrelay").await;
-    yan.listen("").await.take("xqrelay").await;
+    yan.listen().await.take("xqrelay").await;
 
     wen.say("/forget").await;
     let question = lines.take("Erase everything").await;
@@ -150,7 +155,7 @@ async fn a_token_fades_and_forgetting_ends_the_chat_and_leaves_no_one_a_copy() {
     world.settle().await;
     assert!(world.app.holds("xqcard"));
     wen.send(tap(&question, 0)).await;
-    while lines.0.next().await.is_some() {}
+    while lines.next().await.is_some() {}
     world.settle().await;
     assert!(!world.app.holds("xqcard") && !world.app.holds("xqrelay"));
     assert_eq!(wen.request(Method::GET, "/chat").send().await.unwrap().status(), 401);
@@ -176,7 +181,7 @@ async fn the_page_and_the_bot_follow_the_browsers_language_and_an_invite_makes_o
         .await
         .unwrap();
     let luz = stranger.given(&joined);
-    luz.listen("").await.take("Hola").await;
+    luz.listen().await.take("Hola").await;
     assert_eq!(in_spanish(Method::GET, &luz).send().await.unwrap().headers()["location"], "/chat");
 }
 
@@ -194,7 +199,7 @@ async fn a_web_member_can_neither_flood_the_store_nor_come_back_by_their_invite_
     for _ in 0..40 {
         wen.say(&flood).await;
     }
-    assert!(world.app.count("SELECT sum(octet_length(line)) FROM chat_lines") < 1_200_000);
+    assert!(world.app.count("SELECT sum(octet_length(line)) FROM transcript") < 1_200_000);
 
     world.ask(ANA, "/ban Wen").await;
     wen.say("xqbanned").await;
@@ -215,7 +220,7 @@ async fn a_member_can_sign_every_browser_out_from_telegram() {
         (link_in(&world.ask(ANA, "/link").await.text, "/chat/login/"), Visitor::stranger(&world.app));
     let browser = stranger.given(&stranger.post(path_of(&link), &[]).await);
     browser.say("/link off").await;
-    browser.listen("").await.take("from Telegram").await;
+    browser.listen().await.take("from Telegram").await;
     assert_has!(world.ask(ANA, "/link off").await, "signed out");
     assert_eq!(browser.send(json!({ "text": "hello" })).await, 401);
 }

@@ -7,6 +7,8 @@ mod chat;
 mod console;
 mod setup;
 
+use std::collections::BTreeMap;
+
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
 use reqwest::{Method, RequestBuilder, Response};
@@ -30,7 +32,7 @@ pub struct Visitor {
 }
 
 impl Visitor {
-    fn stranger(app: &App) -> Self {
+    pub fn stranger(app: &App) -> Self {
         Self { url: app.current_url.clone(), cookie: String::new() }
     }
 
@@ -44,6 +46,21 @@ impl Visitor {
     pub async fn member(app: &App, name: &str) -> Self {
         let (invite, stranger) = (app.json(&["invite"]).await, Self::stranger(app));
         stranger.given(&stranger.post(path_of(invite["web_link"].as_str().unwrap()), &[("name", name)]).await)
+    }
+
+    /// The operator's own member, who is an organiser.
+    pub async fn operator_in_chat(app: &App, name: &str) -> Self {
+        let operator = Self::operator(app).await;
+        operator.given(&operator.post("/admin/chat", &[("name", name)]).await)
+    }
+
+    /// A member on Telegram, who has opened `/link`.
+    pub async fn linked(world: &World, user: User) -> Self {
+        let (link, stranger) =
+            (link_in(&world.ask(user, "/link").await.text, "/chat/login/"), Self::stranger(&world.app));
+        let browser = stranger.given(&stranger.post(path_of(&link), &[]).await);
+        browser.page("/chat").await;
+        browser
     }
 
     fn given(&self, response: &Response) -> Self {
@@ -93,7 +110,7 @@ impl Visitor {
         response.text().await.unwrap()
     }
 
-    async fn send(&self, body: Value) -> u16 {
+    pub async fn send(&self, body: Value) -> u16 {
         self.request(Method::POST, if body["choice"].is_string() { "/chat/tap" } else { "/chat/send" })
             .json(&body)
             .send()
@@ -103,40 +120,93 @@ impl Visitor {
             .as_u16()
     }
 
-    async fn say(&self, text: &str) {
+    pub async fn say(&self, text: &str) {
         assert_eq!(self.send(json!({ "text": text })).await, 204);
     }
 
-    /// The chat's lines after the event `after`.
-    async fn listen(&self, after: &str) -> Lines {
+    pub async fn tap(&self, line: &Value, index: usize) {
+        assert_eq!(self.send(json!({ "choice": line["choices"][index]["value"] })).await, 204);
+    }
+
+    /// Says, as a page in view does, that the chat has been read up to `line`.
+    pub async fn see(&self, line: &Value) {
         let response =
-            self.request(Method::GET, "/chat/events").header("last-event-id", after).send().await.unwrap();
+            self.request(Method::POST, "/chat/seen").json(&json!({ "line": line["id"] })).send().await;
+        assert_eq!(response.unwrap().status(), 204);
+    }
+
+    /// Opens the chat's events, which start with its whole transcript.
+    pub async fn listen(&self) -> Lines {
+        let response = self.request(Method::GET, "/chat/events").send().await.unwrap();
         let events = appliance::http::events(response, usize::MAX, std::time::Duration::from_secs(40));
-        Lines(
-            events
-                .filter_map(async |event| {
-                    event.ok().filter(|event| event.event.as_deref() == Some("line"))?.data
-                })
-                .boxed(),
-        )
+        let events = events.filter_map(async |event| {
+            let event = event.ok()?;
+            Some((event.event?, serde_json::from_str(&event.data?).unwrap()))
+        });
+        // Its keep-alives would otherwise let a test wait for ever.
+        let events = events.take_until(tokio::time::sleep(std::time::Duration::from_secs(150)));
+        Lines { events: events.boxed(), shown: BTreeMap::new(), unread: Vec::new() }
     }
 }
 
-struct Lines(BoxStream<'static, String>);
+/// An open page.
+pub struct Lines {
+    events: BoxStream<'static, (String, Value)>,
+    shown: BTreeMap<i64, Value>,
+    /// The lines that have come and have not been taken.
+    unread: Vec<Value>,
+}
 
 impl Lines {
-    /// The next line from the Connector that has `part`, with its `id`.
-    async fn take(&mut self, part: &str) -> Value {
+    /// The oldest line from the Connector that has `part` and has not been taken, with its `id`.
+    pub async fn take(&mut self, part: &str) -> Value {
         loop {
-            let mut event: Value =
-                serde_json::from_str(&self.0.next().await.unwrap_or_else(|| panic!("no line had {part:?}")))
-                    .unwrap();
-            (event["line"]["id"], event["line"]["event"]) =
-                (event["id"].clone(), format!("{}:{}", event["id"], event["at"]).into());
-            if event["line"]["html"].as_str().is_some_and(|html| html.contains(part)) {
-                return event["line"].take();
+            if let Some(at) = self
+                .unread
+                .iter()
+                .position(|line| line["html"].as_str().is_some_and(|html| html.contains(part)))
+            {
+                return self.unread.remove(at);
+            }
+            self.next().await.unwrap_or_else(|| panic!("no line had {part:?} in {}", self.page()));
+        }
+    }
+
+    /// The next short answer to a tap.
+    pub async fn notice(&mut self) -> String {
+        loop {
+            let (name, data) = self.next().await.expect("a notice");
+            if name == "notice" {
+                return data.to_string();
             }
         }
+    }
+
+    pub async fn until(&mut self, holds: impl Fn(&str) -> bool) {
+        while !holds(&self.page()) {
+            self.next().await.expect("the page to change");
+        }
+    }
+
+    /// All that the page shows, by the events that have been read.
+    pub fn page(&self) -> String {
+        json!(self.shown).to_string()
+    }
+
+    /// Applies the next event as the page's script does.
+    async fn next(&mut self) -> Option<(String, Value)> {
+        let (name, data) = self.events.next().await?;
+        if name == "keep" {
+            self.shown.retain(|id, _| data.as_array().unwrap().contains(&json!(id)));
+            self.unread.retain(|line| data.as_array().unwrap().contains(&line["id"]));
+        } else if name == "line" {
+            let mut line = data["line"].clone();
+            line["id"] = data["id"].clone();
+            if self.shown.insert(data["id"].as_i64().unwrap(), line.clone()).is_none() {
+                self.unread.push(line);
+            }
+        }
+        Some((name, data))
     }
 }
 
